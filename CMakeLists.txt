@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(gmpd VERSION 0.1.0 LANGUAGES C ASM)
+
+option(BUILD_TESTING "Build the tests" ON)
+option(GMPD_WERROR "Treat warnings as errors" OFF)
+option(GMPD_SCHED_ONLY "Build only libgmpsched, which needs nothing but libc" OFF)
+set(GMPD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
+
+include(GNUInstallDirs)
+include(cmake/Flags.cmake)
+include(cmake/Targets.cmake)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+set(GMPD_FOLDERS base cgroup sched)
+if(NOT GMPD_SCHED_ONLY)
+    list(APPEND GMPD_FOLDERS config systemd daemon ctl plugins packaging)
+endif()
+foreach(folder IN LISTS GMPD_FOLDERS)
+    add_subdirectory(${folder})
+endforeach()
+
+if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,35 @@
+# The kinds of target that the project builds.
+
+# gmpd_library(NAME SOURCES file... [LIBS target...]): an internal static library.
+function(gmpd_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBS")
+    add_library(${name} STATIC ${arg_SOURCES})
+    target_compile_options(${name} PRIVATE ${GMPD_STRICT_WARNINGS})
+    target_link_libraries(${name} PUBLIC ${arg_LIBS})
+endfunction()
+
+# gmpd_install(TARGET DIR): builds TARGET into DIR of the build tree and installs it in DIR of the prefix.
+function(gmpd_install name dir)
+    file(RELATIVE_PATH to_libdir /${dir} /${CMAKE_INSTALL_LIBDIR})
+    set_target_properties(${name} PROPERTIES
+        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${dir}
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${dir}
+        INSTALL_RPATH "$ORIGIN/${to_libdir}")
+    target_compile_options(${name} PRIVATE ${GMPD_STRICT_WARNINGS})
+    install(TARGETS ${name} DESTINATION ${dir})
+endfunction()
+
+# gmpd_test(NAME SOURCES file... [LIBS target...] [TIMEOUT seconds] [LABELS label...]): a cmocka program.
+# It skips itself by exiting with 77.
+function(gmpd_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "SOURCES;LIBS;LABELS")
+    if(NOT arg_TIMEOUT)
+        set(arg_TIMEOUT 120)
+    endif()
+    add_executable(${name} ${arg_SOURCES})
+    target_link_libraries(${name} PRIVATE ${arg_LIBS} PkgConfig::CMOCKA)
+    target_compile_definitions(${name} PRIVATE
+        GMPD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" GMPD_BUILD_DIR="${PROJECT_BINARY_DIR}")
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}")
+endfunction()
