@@ -1,0 +1,208 @@
+#include "daemon/http/http.h"
+
+#include <microhttpd.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+
+/* The limit for each peer keeps one stalled client from locking out the probes. */
+#define MAX_CONNECTIONS 256U
+#define MAX_CONNECTIONS_PER_PEER 64U
+#define IDLE_SECONDS 10U
+
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+#define PROMETHEUS_TEXT "text/plain; version=0.0.4; charset=utf-8"
+
+struct http {
+    struct ev_loop *loop;
+    struct http_hooks hooks;
+    struct MHD_Daemon *server;
+    ev_io ready;
+    ev_timer due;
+};
+
+/* Takes `body`, which came from malloc. */
+static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, const char *type, char *body,
+                             size_t size)
+{
+    struct MHD_Response *response = MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
+    if (!response) {
+        free(body);
+        return MHD_NO;
+    }
+
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result reply_line(struct MHD_Connection *connection, unsigned status, const char *line)
+{
+    char *body;
+    int size = asprintf(&body, "%s\n", line);
+
+    return size < 0 ? MHD_NO : reply(connection, status, PLAIN_TEXT, body, (size_t)size);
+}
+
+static enum MHD_Result reply_probe(struct MHD_Connection *connection, const char *problem)
+{
+    return problem ? reply_line(connection, MHD_HTTP_SERVICE_UNAVAILABLE, problem)
+                   : reply_line(connection, MHD_HTTP_OK, "ok");
+}
+
+static enum MHD_Result reply_metrics(struct MHD_Connection *connection, const struct http_hooks *hooks)
+{
+    AUTO_FREE char *body = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&body, &size);
+    if (!out)
+        return MHD_NO;
+
+    int r = hooks->write_metrics(hooks->context, out);
+    if (fclose(out) != 0 && r == 0)
+        r = -ENOMEM;
+    if (r < 0)
+        return reply_line(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, strerror(-r));
+    return reply(connection, MHD_HTTP_OK, PROMETHEUS_TEXT, TAKE_PTR(body), size);
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_size, void **request)
+{
+    const struct http_hooks *hooks = context;
+
+    (void)version;
+    (void)upload;
+    (void)upload_size;
+    (void)request;
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+        return reply_line(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "this listener is read-only");
+    if (strcmp(path, "/healthz") == 0)
+        return reply_probe(connection, hooks->stalled(hooks->context));
+    if (strcmp(path, "/readyz") == 0)
+        return reply_probe(connection, hooks->unready(hooks->context));
+    if (strcmp(path, "/metrics") == 0 && hooks->write_metrics)
+        return reply_metrics(connection, hooks);
+    return reply_line(connection, MHD_HTTP_NOT_FOUND, "not found: try /healthz, /readyz or /metrics");
+}
+
+static void serve(struct http *http)
+{
+    MHD_UNSIGNED_LONG_LONG ms;
+
+    MHD_run(http->server);
+    ev_timer_stop(http->loop, &http->due);
+    if (MHD_get_timeout(http->server, &ms) == MHD_YES) {
+        ev_timer_set(&http->due, (double)ms / 1e3, 0.);
+        ev_timer_start(http->loop, &http->due);
+    }
+}
+
+static void on_ready(struct ev_loop *loop, ev_io *ready, int events)
+{
+    (void)loop;
+    (void)events;
+    serve(ready->data);
+}
+
+static void on_due(struct ev_loop *loop, ev_timer *due, int events)
+{
+    (void)loop;
+    (void)events;
+    serve(due->data);
+}
+
+static bool is_port(const char *text)
+{
+    return text[0] && !text[strspn(text, "0123456789")] && strtoul(text, NULL, 10) <= UINT16_MAX;
+}
+
+/* Returns the listening socket. */
+static int listen_at(const struct addrinfo *address)
+{
+    const int on = 1, off = 0;
+    AUTO_CLOSE int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
+        (address->ai_family == AF_INET6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) < 0) ||
+        bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
+static int open_socket(const char *address, struct error *error)
+{
+    const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    const char *colon = strrchr(address, ':');
+    struct addrinfo *found;
+
+    if (!colon || !is_port(colon + 1))
+        return error_set(error, -EINVAL, "expected ADDR:PORT, such as 127.0.0.1:9464");
+
+    bool bracketed = address[0] == '[' && colon[-1] == ']';
+    AUTO_FREE char *host = strndup(address + bracketed, (size_t)(colon - address) - (bracketed ? 2 : 0));
+    if (!host)
+        return error_set(error, -ENOMEM, "out of memory");
+
+    int r = getaddrinfo(host[0] ? host : NULL, colon + 1, &hints, &found);
+    if (r != 0)
+        return error_set(error, -EINVAL, "%s", gai_strerror(r));
+
+    /* "Every address" resolves to IPv4's wildcard and then IPv6's, which serves both where it exists. */
+    int fd = !host[0] && found->ai_next ? listen_at(found->ai_next) : -EAFNOSUPPORT;
+    if (fd < 0)
+        fd = listen_at(found);
+    freeaddrinfo(found);
+    return fd < 0 ? error_set(error, fd, "%s", strerror(-fd)) : fd;
+}
+
+int http_open(struct ev_loop *loop, const char *address, const struct http_hooks *hooks, struct http **ret,
+              struct error *error)
+{
+    AUTO_CLOSE int fd = open_socket(address, error);
+    if (fd < 0)
+        return error_prefix(error, fd, "could not listen for HTTP on \"%s\"", address);
+
+    AUTO_FREE struct http *http = calloc(1, sizeof *http);
+    if (!http)
+        return error_set(error, -ENOMEM, "could not start the HTTP listener: out of memory");
+    http->loop = loop;
+    http->hooks = *hooks;
+    http->server = MHD_start_daemon(
+        MHD_USE_EPOLL, 0, NULL, NULL, on_request, &http->hooks, MHD_OPTION_LISTEN_SOCKET, take_fd(&fd),
+        MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT,
+        MAX_CONNECTIONS_PER_PEER, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+    if (!http->server)
+        return error_set(error, -EIO, "could not start the HTTP listener on \"%s\": %m", address);
+
+    int epoll_fd = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    ev_io_init(&http->ready, on_ready, epoll_fd, EV_READ);
+    ev_timer_init(&http->due, on_due, 0., 0.);
+    http->ready.data = http->due.data = http;
+    ev_io_start(loop, &http->ready);
+
+    *ret = TAKE_PTR(http);
+    return 0;
+}
+
+uint16_t http_port(const struct http *http)
+{
+    return MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_BIND_PORT)->port;
+}
+
+void http_close(struct http *http)
+{
+    if (!http)
+        return;
+    ev_io_stop(http->loop, &http->ready);
+    ev_timer_stop(http->loop, &http->due);
+    MHD_stop_daemon(http->server);
+    free(http);
+}

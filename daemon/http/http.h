@@ -1,0 +1,30 @@
+/* http.h: the read-only HTTP listener (/healthz, /readyz, /metrics), run by the supervisor's loop. */
+#pragma once
+
+#include <ev.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Hooks run on the loop, so they must not wait. */
+struct http_hooks {
+    /* /healthz: NULL for 200, or the reason for 503. Only what a restart would cure. */
+    const char *(*stalled)(void *context);
+    /* /readyz: NULL for 200, or why the daemon takes no work now. */
+    const char *(*unready)(void *context);
+    /* /metrics: writes Prometheus text and returns 0 or a negative errno. Without it the path is 404. */
+    int (*write_metrics)(void *context, FILE *out);
+    void *context;
+};
+
+struct http;
+
+/* Listens on "ADDR:PORT", "[IPV6]:PORT" or ":PORT" (every address). Port 0 picks a free one. */
+int http_open(struct ev_loop *loop, const char *address, const struct http_hooks *hooks, struct http **ret,
+              struct error *error);
+
+uint16_t http_port(const struct http *http);
+
+/* Accepts NULL. */
+void http_close(struct http *http);
