@@ -1,0 +1,36 @@
+/* protocol.h: the control socket's framing, one JSON object a line, and how JSON carries arbitrary bytes. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <jansson.h>
+
+enum {
+    PROTOCOL_MAX_REQUEST_BYTES = 8 << 20,
+    PROTOCOL_MAX_REQUEST_VALUES = 1 << 17, /* a parsed value costs a hundred times its shortest spelling */
+};
+
+/* A string if `data` is UTF-8 without a NUL, or else {"base64": "..."}. NULL without memory. */
+json_t *protocol_bytes(const void *data, size_t size);
+
+/* The same for a C string. NULL gives null. */
+json_t *protocol_text(const char *text);
+
+/* Appends the bytes that either form stands for. Returns 0, -EINVAL or -ENOMEM. */
+int protocol_get_bytes(const json_t *value, struct buffer *out);
+
+/* Appends `message` and a newline. */
+void protocol_write(struct buffer *out, const json_t *message);
+
+/* Zero it, and add what arrives to `input`. */
+struct protocol_reader {
+    struct buffer input;
+    bool limited;   /* refuse lines past the limits of a request */
+    bool skipping;  /* dropping the rest of a refused line */
+    size_t scanned; /* this much of `input` has no newline */
+};
+
+/* Takes the next object. Returns the size of its line, 0 when more input is needed, or -EINVAL or -E2BIG for
+ * a bad line, after which reading goes on with the next. Blank lines are passed over. */
+ssize_t protocol_read(struct protocol_reader *reader, json_t **ret_message, struct error *error);

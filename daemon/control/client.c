@@ -1,0 +1,293 @@
+/* client.c: one connection: reading its requests, starting them in order, and sending the replies.
+ *
+ * A client holds a bounded amount of memory and of each loop turn. Past either bound its socket is simply not
+ * read, so a client that floods or never reads slows only itself.
+ */
+#include "daemon/control/client.h"
+
+#include "base/cleanup.h"
+
+#include <poll.h>
+
+enum {
+    READ_SIZE = 64 << 10,
+    OUTPUT_HIGH_WATER = 64 << 10,
+    REQUESTS_PER_TURN = 256,
+    REQUEST_OVERHEAD = 512,
+    CLIENT_MAX_COST = 2 << 20,
+    SERVER_MAX_COST = 6 << 20, /* past this, each client has one request at a time */
+    SERVER_MAX_PARTIAL = 3 * PROTOCOL_MAX_REQUEST_BYTES,
+};
+
+bool client_is_behind(const struct client *client)
+{
+    return client->output.size >= OUTPUT_HIGH_WATER;
+}
+
+bool client_is_idle(const struct client *client)
+{
+    return STAILQ_EMPTY(&client->requests);
+}
+
+void client_wake(struct client *client)
+{
+    if (!client->advancing)
+        ev_feed_event(client->control->loop, &client->writable, EV_CUSTOM);
+}
+
+static void count_partial(struct client *client)
+{
+    client->control->partial += client->reader.scanned - client->partial;
+    client->partial = client->reader.scanned;
+}
+
+static struct control_request *add_request(struct client *client, json_t *body, size_t line_size)
+{
+    struct control_request *request = malloc(sizeof *request);
+
+    if (!request) {
+        json_decref(body);
+        client->output.failed = true;
+        return NULL;
+    }
+    *request = (struct control_request){.client = client,
+                                        .loop = client->control->loop,
+                                        .peer = client->peer,
+                                        .body = body,
+                                        .cost = 4 * line_size + REQUEST_OVERHEAD};
+    STAILQ_INSERT_TAIL(&client->requests, request, link);
+    client->newest = request;
+    client->cost += request->cost;
+    client->control->cost += request->cost;
+    return request;
+}
+
+static void drop_oldest(struct client *client)
+{
+    struct control_request *request = STAILQ_FIRST(&client->requests);
+
+    STAILQ_REMOVE_HEAD(&client->requests, link);
+    if (client->newest == request)
+        client->newest = NULL;
+    client->cost -= request->cost;
+    client->control->cost -= request->cost;
+    request_release(request);
+}
+
+static void write_replies(struct client *client)
+{
+    for (struct control_request *oldest; (oldest = STAILQ_FIRST(&client->requests)) && oldest->ended;) {
+        request_write_reply(oldest, &client->output);
+        drop_oldest(client);
+    }
+}
+
+static bool runs_alone(const struct control_request *request)
+{
+    return request->handler.command && !request->handler.command->concurrent;
+}
+
+static void start_newest(struct client *client)
+{
+    struct control_request *request = client->newest;
+
+    if (!request || request->started || request->ended)
+        return;
+    if (runs_alone(request) && request != STAILQ_FIRST(&client->requests))
+        return;
+    request->started = true;
+    request->handler.command->handle(request, request->body, request->handler.context);
+}
+
+static bool has_room(const struct client *client)
+{
+    if (client_is_behind(client) || client->output.failed)
+        return false;
+    return !client->newest || (!runs_alone(client->newest) && client->cost < CLIENT_MAX_COST &&
+                               client->control->cost < SERVER_MAX_COST);
+}
+
+/* Returns false when no whole line is left. */
+static bool take_request(struct client *client)
+{
+    json_t *body = NULL;
+    struct error error;
+    ssize_t size = protocol_read(&client->reader, &body, &error);
+    if (size == 0)
+        return false;
+
+    struct control_request *request = add_request(client, body, size > 0 ? (size_t)size : 0);
+    if (request && size < 0)
+        control_fail(request, (int)size, &error);
+    else if (request)
+        request_route(request, client->control);
+    return true;
+}
+
+static void resume_stream(struct client *client)
+{
+    struct control_request *request = STAILQ_FIRST(&client->requests);
+
+    if (!request || !request->wants_resume || request->ended || client_is_behind(client))
+        return;
+    request->wants_resume = false;
+    if (request->hooks && request->hooks->resume)
+        request->hooks->resume(request->hook_state);
+}
+
+static bool has_unread_lines(const struct client *client)
+{
+    return client->reader.scanned < client->reader.input.size;
+}
+
+static void take_turn(struct client *client)
+{
+    client->advancing = true;
+    resume_stream(client);
+    for (int taken = 0;; taken++) {
+        write_replies(client);
+        start_newest(client);
+        write_replies(client);
+        if (taken == REQUESTS_PER_TURN || !has_room(client) || !take_request(client))
+            break;
+    }
+    client->advancing = false;
+    count_partial(client);
+}
+
+static void watch(struct ev_loop *loop, ev_io *watcher, bool wanted)
+{
+    if (wanted)
+        ev_io_start(loop, watcher);
+    else
+        ev_io_stop(loop, watcher);
+}
+
+static void advance(struct client *client)
+{
+    struct control *control = client->control;
+
+    take_turn(client);
+    if (buffer_send(&client->output, client->writable.fd) < 0 ||
+        (client->input_ended && client_is_idle(client) && !has_unread_lines(client) &&
+         !client->output.size)) {
+        client_close(client, 0, NULL);
+        return;
+    }
+    if (client->output.size == 0 && client->output.capacity > 4 * OUTPUT_HIGH_WATER && client_is_idle(client))
+        buffer_free(&client->output);
+    if (client->reader.input.size == 0)
+        buffer_free(&client->reader.input);
+
+    /* Waiting to be writable is also how a client with work left gets a turn after everyone else's. */
+    const struct control_request *oldest = STAILQ_FIRST(&client->requests);
+    bool work_left = (has_unread_lines(client) && has_room(client)) || (oldest && oldest->wants_resume);
+    bool reading = !client->input_ended && !has_unread_lines(client);
+    watch(control->loop, &client->writable, client->output.size > 0 || work_left);
+    watch(control->loop, &client->readable, reading);
+    if (!reading && !ev_is_active(&control->hangup_check))
+        ev_timer_again(control->loop, &control->hangup_check);
+}
+
+/* Drops the longest unfinished line, so that clients that stall halfway cannot keep others' requests out. */
+static void limit_partial_lines(struct control *control)
+{
+    if (control->partial <= SERVER_MAX_PARTIAL)
+        return;
+
+    struct client *longest = TAILQ_FIRST(&control->clients);
+    for (struct client *client = longest; client; client = TAILQ_NEXT(client, link))
+        if (client->partial > longest->partial)
+            longest = client;
+    client_close(longest, -EAGAIN, "too many large requests are unfinished; send this one again");
+}
+
+static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct client *client = watcher->data;
+    struct control *control = client->control;
+    ssize_t count = buffer_read(&client->reader.input, watcher->fd, READ_SIZE);
+
+    (void)loop, (void)events;
+    if (count == -EAGAIN || count == -EINTR)
+        return;
+    if (count < 0) {
+        client_close(client, (int)count, count == -ENOMEM ? "out of memory" : NULL);
+        return;
+    }
+    if (count == 0) {
+        client->input_ended = true;
+        buffer_append(&client->reader.input, "\n", 1); /* the last line needs none of its own */
+    }
+    TAILQ_REMOVE(&control->clients, client, link);
+    TAILQ_INSERT_TAIL(&control->clients, client, link);
+    advance(client);
+    limit_partial_lines(control);
+}
+
+static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    advance(watcher->data);
+}
+
+/* The end of its input is not enough: a client may shut down only that half and wait for its replies. */
+void client_check_hangup(struct client *client)
+{
+    struct pollfd state = {.fd = client->readable.fd};
+
+    if (poll(&state, 1, 0) > 0)
+        client_close(client, 0, NULL);
+}
+
+int client_open(struct control *control, int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return -errno;
+
+    struct client *client = malloc(sizeof *client);
+    if (!client)
+        return -ENOMEM;
+    *client = (struct client){.control = control, .peer = peer, .reader.limited = true};
+    STAILQ_INIT(&client->requests);
+    ev_io_init(&client->readable, on_readable, fd, EV_READ);
+    ev_io_init(&client->writable, on_writable, fd, EV_WRITE);
+    client->readable.data = client->writable.data = client;
+    TAILQ_INSERT_TAIL(&control->clients, client, link);
+    control->client_count++;
+
+    /* The request has usually arrived already. */
+    ev_io_start(control->loop, &client->readable);
+    ev_feed_event(control->loop, &client->readable, EV_READ);
+    return 0;
+}
+
+void client_close(struct client *client, int code, const char *farewell)
+{
+    struct control *control = client->control;
+
+    client->advancing = true;
+    write_replies(client);
+    if (farewell) {
+        struct error error;
+        error_set(&error, code, "%s", farewell);
+        json_auto_t *failure = request_failure(code, &error);
+        json_object_set_new(failure, "closing", json_true());
+        protocol_write(&client->output, failure);
+    }
+    buffer_send(&client->output, client->writable.fd);
+    while (!STAILQ_EMPTY(&client->requests))
+        drop_oldest(client);
+
+    ev_io_stop(control->loop, &client->readable);
+    ev_io_stop(control->loop, &client->writable);
+    close(client->readable.fd);
+    TAILQ_REMOVE(&control->clients, client, link);
+    control->client_count--;
+    control->partial -= client->partial;
+    buffer_free(&client->reader.input);
+    buffer_free(&client->output);
+    free(client);
+}

@@ -1,0 +1,77 @@
+/* client.h: the state shared by the server (control.c), its connections (client.c) and their requests. */
+#pragma once
+
+#include "base/protocol.h"
+#include "daemon/control/control.h"
+#include "daemon/control/listener.h"
+
+#include <sys/queue.h>
+
+struct handler {
+    const struct control_command *command;
+    void *context;
+};
+
+struct control_request {
+    STAILQ_ENTRY(control_request) link;
+    struct client *client; /* NULL once it has gone */
+    struct ev_loop *loop;
+    struct ucred peer;
+    struct handler handler; /* zero for a request refused before it could start */
+    json_t *body;
+    json_t *reply; /* NULL after `ended` means that there was no memory for it */
+    size_t cost;   /* roughly the memory that it holds */
+    const struct control_hooks *hooks;
+    void *hook_state;
+    bool started, ended, wants_resume;
+};
+
+struct client {
+    TAILQ_ENTRY(client) link;
+    struct control *control;
+    struct ucred peer;
+    ev_io readable, writable;
+    struct protocol_reader reader;
+    struct buffer output;
+    STAILQ_HEAD(, control_request) requests; /* unanswered, oldest first */
+    struct control_request *newest;          /* the only one that may not have started */
+    size_t cost;                             /* of `requests` */
+    size_t partial; /* bytes of an unfinished line, as counted in the server's total */
+    bool input_ended, advancing;
+};
+
+struct control {
+    struct ev_loop *loop;
+    struct listener listener;
+    ev_io acceptable;
+    ev_timer accept_pause, hangup_check;
+    struct handler *handlers;
+    size_t handler_count;
+    TAILQ_HEAD(, client) clients; /* the one quiet for longest first */
+    size_t client_count, max_clients;
+    size_t cost, partial; /* sums over the clients */
+};
+
+/* Takes over `fd` if it succeeds. */
+int client_open(struct control *control, int fd);
+
+/* Sends what replies the socket takes, then fails the client's other requests with `farewell`, if any. */
+void client_close(struct client *client, int code, const char *farewell);
+
+/* Whether closing it would interrupt nothing that it is still taking part in. */
+bool client_is_idle(const struct client *client);
+
+/* Closes a client that hung up while its socket was not being read. */
+void client_check_hangup(struct client *client);
+
+/* Has the client's requests looked at again once the current callback returns. */
+void client_wake(struct client *client);
+bool client_is_behind(const struct client *client);
+
+/* Finds the request's handler, or ends it with the reason. */
+void request_route(struct control_request *request, const struct control *control);
+json_t *request_failure(int code, const struct error *error);
+void request_write_reply(const struct control_request *request, struct buffer *out);
+
+/* For when its client no longer holds it. It lives on if its handler has yet to end it. */
+void request_release(struct control_request *request);

@@ -1,0 +1,142 @@
+/* control.c: accepting clients, within a limit, and the table of commands. */
+#include "daemon/control/client.h"
+
+#include "base/cleanup.h"
+
+#include <sys/resource.h>
+
+enum { MAX_CLIENTS = 4096, ACCEPTS_PER_TURN = 32 };
+
+static const double ACCEPT_PAUSE_SECONDS = 0.1;
+static const double HANGUP_CHECK_SECONDS = 1;
+
+/* Half of the descriptors stay free for the store, the worker and the jobs. */
+static size_t client_limit(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur / 2 > MAX_CLIENTS)
+        return MAX_CLIENTS;
+    return files.rlim_cur / 2;
+}
+
+/* Closes the client that has been idle for longest, which is the newcomer only when all others are busy. */
+static void shed_client(struct control *control)
+{
+    struct client *client = TAILQ_FIRST(&control->clients);
+    char farewell[80];
+
+    while (!client_is_idle(client))
+        client = TAILQ_NEXT(client, link);
+    snprintf(farewell, sizeof farewell, "the daemon has reached its limit of %zu clients",
+             control->max_clients);
+    client_close(client, -EAGAIN, farewell);
+}
+
+static void on_acceptable(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct control *control = watcher->data;
+
+    (void)events;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+            /* Out of descriptors or memory: the socket stays readable, and would spin the loop. */
+            ev_io_stop(loop, watcher);
+            ev_timer_again(loop, &control->accept_pause);
+        }
+        if (fd < 0)
+            return;
+        if (client_open(control, fd) < 0) {
+            close(fd);
+        } else if (control->client_count > control->max_clients) {
+            shed_client(control);
+            return; /* the newcomer looks idle until its request has been read */
+        }
+    }
+}
+
+static void on_accept_pause_over(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)events;
+    ev_timer_stop(loop, timer);
+    control_start(timer->data);
+}
+
+static void on_hangup_check(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    struct control *control = timer->data;
+    bool needed = false;
+
+    (void)events;
+    for (struct client *client = TAILQ_FIRST(&control->clients), *next; client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        if (!ev_is_active(&client->readable)) {
+            needed = true;
+            client_check_hangup(client);
+        }
+    }
+    if (!needed)
+        ev_timer_stop(loop, timer);
+}
+
+int control_open(struct ev_loop *loop, const struct control_options *options, struct control **ret_control,
+                 struct error *error)
+{
+    AUTO_FREE struct control *control = calloc(1, sizeof *control);
+    if (!control)
+        return error_set(error, -ENOMEM, "out of memory");
+
+    int r = listener_open(options, &control->listener, error);
+    if (r < 0)
+        return r;
+    control->loop = loop;
+    TAILQ_INIT(&control->clients);
+    ev_io_init(&control->acceptable, on_acceptable, control->listener.fd, EV_READ);
+    ev_timer_init(&control->accept_pause, on_accept_pause_over, 0, ACCEPT_PAUSE_SECONDS);
+    ev_timer_init(&control->hangup_check, on_hangup_check, 0, HANGUP_CHECK_SECONDS);
+    control->acceptable.data = control->accept_pause.data = control->hangup_check.data = control;
+    *ret_control = TAKE_PTR(control);
+    return 0;
+}
+
+void control_start(struct control *control)
+{
+    control->max_clients = client_limit();
+    ev_io_start(control->loop, &control->acceptable);
+}
+
+void control_stop(struct control *control)
+{
+    ev_io_stop(control->loop, &control->acceptable);
+    ev_timer_stop(control->loop, &control->accept_pause);
+}
+
+void control_free(struct control *control)
+{
+    if (!control)
+        return;
+    control_stop(control);
+    listener_close(&control->listener);
+    for (struct client *client = TAILQ_FIRST(&control->clients), *next; client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        client_close(client, -ESHUTDOWN, "the daemon is stopping");
+    }
+    ev_timer_stop(control->loop, &control->hangup_check);
+    free(control->handlers);
+    free(control);
+}
+
+int control_add_commands(struct control *control, const struct control_command *commands, size_t count,
+                         void *context)
+{
+    struct handler *handlers =
+        reallocarray(control->handlers, control->handler_count + count, sizeof *handlers);
+
+    if (!handlers)
+        return -ENOMEM;
+    control->handlers = handlers;
+    for (size_t i = 0; i < count; i++)
+        handlers[control->handler_count++] = (struct handler){&commands[i], context};
+    return 0;
+}

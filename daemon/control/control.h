@@ -1,0 +1,86 @@
+/* control.h: the control socket and its table of commands. docs/protocol.md describes what it speaks.
+ *
+ * Everything runs on the supervisor's loop. A client's replies go out in the order of its requests, and
+ * unless a command is `concurrent` it starts only once that client's earlier requests have been answered.
+ *
+ * Start:  control_open() before the store, so that a second daemon is refused before it touches anything;
+ *         control_add_commands() and control_add_job_commands(); control_start() when ready.
+ * Stop:   control_stop() when the last job has ended; control_free() before the commands' contexts go.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <ev.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+struct control;
+struct control_request;
+struct jobs;
+
+struct control_options {
+    const char *path;  /* with listen_fd, only for messages */
+    int listen_fd;     /* a listening socket from systemd, which control then owns; or -1 to bind `path` */
+    mode_t mode;       /* 0 means 0600 */
+    const char *group; /* the socket's group, or NULL for the daemon's */
+};
+
+/* Binds and listens, making missing directories and replacing a stale socket. Fails with -EADDRINUSE when
+ * another daemon has the path. Clients queue in the kernel until control_start(). */
+int control_open(struct ev_loop *loop, const struct control_options *options, struct control **ret_control,
+                 struct error *error);
+void control_start(struct control *control);
+
+/* Accepts no more clients; under socket activation they queue for the next daemon. Those connected go on. */
+void control_stop(struct control *control);
+
+/* Sends the replies that fit the sockets, abandons pending requests, and removes a socket that it bound. */
+void control_free(struct control *control);
+
+struct control_command {
+    const char *name;
+    const char *const *fields; /* those it takes, ending with NULL; or NULL for none. Others are refused. */
+    /* Ends the request, now or later, with exactly one control_reply() or control_fail(). `body` is the
+     * request's object, and lives until then. */
+    void (*handle)(struct control_request *request, json_t *body, void *context);
+    bool concurrent; /* may start while the client's earlier concurrent requests are pending */
+};
+
+/* The table must outlive `control`. */
+int control_add_commands(struct control *control, const struct control_command *commands, size_t count,
+                         void *context);
+
+/* submit, run, wait, jobs, show, why, logs, cancel, retry, prune, pause, resume and drain. */
+int control_add_job_commands(struct control *control, struct jobs *jobs);
+
+/* Ends the request with "ok": true and the fields of `result`, which it takes over. NULL, which is what
+ * json_pack() gives without memory, fails the request; for no fields pass json_object(). Put text that may
+ * not be UTF-8, such as a path, through protocol_text() of base/protocol.h. */
+void control_reply(struct control_request *request, json_t *result);
+
+/* Ends the request with "ok": false. `code` is a negative errno: -EINVAL for a bad request, -ENOENT for
+ * something that does not exist, -EAGAIN or -ESHUTDOWN when it may work later. */
+void control_fail(struct control_request *request, int code, const struct error *error);
+void control_failf(struct control_request *request, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* For a long answer, not of a concurrent command: sends `part`, which it takes over, ahead of the reply.
+ * Returns false when the client is behind: send no more until the `resume` hook. */
+bool control_send_part(struct control_request *request, json_t *part);
+
+struct control_hooks {
+    /* The client has caught up after control_send_part() returned false. */
+    void (*resume)(void *state);
+    /* The client has gone. The request is then over, and must not be used or ended. Without this hook the
+     * request stays valid until it is ended, even after control_free(), and its reply is dropped. */
+    void (*abandon)(void *state);
+};
+
+/* Hooks are called from the loop, never from inside a control_ call other than control_free(). */
+void control_set_hooks(struct control_request *request, const struct control_hooks *hooks, void *state);
+
+const struct ucred *control_peer(const struct control_request *request);
+struct ev_loop *control_loop(const struct control_request *request);

@@ -1,0 +1,188 @@
+/* request.c: one request, from finding its command to its reply. */
+#include "daemon/control/client.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+static const char *code_name(int code)
+{
+    switch (-code) {
+    case EINVAL:
+        return "invalid";
+    case E2BIG:
+        return "too_large";
+    case ENOENT:
+        return "not_found";
+    case EPERM:
+    case EACCES:
+        return "forbidden";
+    case EAGAIN:
+    case EBUSY:
+    case ENOMEM:
+    case ENOSPC:
+    case ESHUTDOWN:
+        return "unavailable";
+    default:
+        return "failed";
+    }
+}
+
+/* Messages quote what clients sent, and are for showing, so they are made inert and always a string. */
+static json_t *message_value(const char *text)
+{
+    AUTO_BUFFER struct buffer inert = {0};
+
+    text_escape(&inert, text, strlen(text), TEXT_MULTILINE);
+    return json_string(buffer_string(&inert));
+}
+
+json_t *request_failure(int code, const struct error *error)
+{
+    return json_pack("{sb ss so so*}", "ok", false, "code", code_name(code), "error",
+                     message_value(error->message), "hint",
+                     error->hint[0] ? message_value(error->hint) : NULL);
+}
+
+static void request_free(struct control_request *request)
+{
+    json_decref(request->body);
+    json_decref(request->reply);
+    free(request);
+}
+
+static void end(struct control_request *request, json_t *reply)
+{
+    request->reply = reply;
+    request->ended = true;
+    if (request->client)
+        client_wake(request->client);
+    else
+        request_free(request);
+}
+
+void control_reply(struct control_request *request, json_t *result)
+{
+    if (result && json_object_set_new_nocheck(result, "ok", json_true()) < 0)
+        json_decref(TAKE_PTR(result));
+    end(request, result);
+}
+
+void control_fail(struct control_request *request, int code, const struct error *error)
+{
+    end(request, request_failure(code, error));
+}
+
+void control_failf(struct control_request *request, int code, const char *format, ...)
+{
+    struct error error;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(error.message, sizeof error.message, format, args);
+    va_end(args);
+    error.hint[0] = '\0';
+    control_fail(request, code, &error);
+}
+
+static void write_tagged(const struct control_request *request, json_t *message, struct buffer *out)
+{
+    json_t *tag = json_object_get(request->body, "tag");
+
+    if (tag)
+        json_object_set_nocheck(message, "tag", tag);
+    protocol_write(out, message);
+}
+
+void request_write_reply(const struct control_request *request, struct buffer *out)
+{
+    if (request->reply)
+        write_tagged(request, request->reply, out);
+    else
+        buffer_append_string(out, "{\"ok\":false,\"code\":\"unavailable\",\"error\":\"out of memory\"}\n");
+}
+
+bool control_send_part(struct control_request *request, json_t *part)
+{
+    struct client *client = request->client;
+
+    if (client) {
+        /* A stream with a hole in it must not look whole, so a missing part ends the connection. */
+        if (part)
+            write_tagged(request, part, &client->output);
+        else
+            client->output.failed = true;
+        request->wants_resume = client_is_behind(client);
+        client_wake(client);
+    }
+    json_decref(part);
+    return !client || !request->wants_resume;
+}
+
+void control_set_hooks(struct control_request *request, const struct control_hooks *hooks, void *state)
+{
+    request->hooks = hooks;
+    request->hook_state = state;
+}
+
+const struct ucred *control_peer(const struct control_request *request)
+{
+    return &request->peer;
+}
+
+struct ev_loop *control_loop(const struct control_request *request)
+{
+    return request->loop;
+}
+
+void request_release(struct control_request *request)
+{
+    request->client = NULL;
+    if (request->started && !request->ended) {
+        if (!request->hooks || !request->hooks->abandon)
+            return;
+        request->hooks->abandon(request->hook_state);
+    }
+    request_free(request);
+}
+
+static bool takes_field(const struct control_command *command, const char *name)
+{
+    for (const char *const *field = command->fields; field && *field; field++)
+        if (strcmp(*field, name) == 0)
+            return true;
+    return strcmp(name, "command") == 0 || strcmp(name, "tag") == 0;
+}
+
+static const char *unknown_field(const struct control_command *command, json_t *body)
+{
+    for (void *field = json_object_iter(body); field; field = json_object_iter_next(body, field))
+        if (!takes_field(command, json_object_iter_key(field)))
+            return json_object_iter_key(field);
+    return NULL;
+}
+
+void request_route(struct control_request *request, const struct control *control)
+{
+    const json_t *value = json_object_get(request->body, "command");
+    const char *name = json_string_value(value);
+
+    if (!name || strlen(name) != json_string_length(value)) {
+        control_failf(request, -EINVAL, "the request needs a \"command\", such as \"status\"");
+        return;
+    }
+    for (size_t i = 0; i < control->handler_count; i++) {
+        const struct handler *handler = &control->handlers[i];
+        if (strcmp(handler->command->name, name) != 0)
+            continue;
+        const char *field = unknown_field(handler->command, request->body);
+        if (field)
+            control_failf(request, -EINVAL, "%s takes no field \"%.100s\"", name, field);
+        else
+            request->handler = *handler;
+        return;
+    }
+    control_failf(request, -EINVAL, "unknown command \"%.100s\"", name);
+}
