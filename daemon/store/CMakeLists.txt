@@ -1,0 +1,1 @@
+gmpd_library(gmpd_store SOURCES job.c LIBS gmpd_base)
