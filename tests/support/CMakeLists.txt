@@ -1,0 +1,8 @@
+add_library(test_support STATIC support.c cgroup.c)
+target_link_libraries(test_support PUBLIC gmpd_base gmpd_cgroup_limits PkgConfig::CMOCKA)
+
+if(NOT GMPD_SCHED_ONLY)
+    add_library(test_daemon STATIC daemon.c)
+    target_link_libraries(test_daemon PUBLIC test_support PkgConfig::JANSSON)
+    target_compile_definitions(test_daemon PRIVATE GMPD_BUILD_DIR="${PROJECT_BINARY_DIR}")
+endif()

@@ -1,0 +1,98 @@
+#include "cgroup/files.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "cgroup/limits.h"
+
+/* Stops a file that never ends, which a fake root can hold, from hanging the reader. */
+#define LARGEST_FILE (64 << 20)
+
+static int open_in(const char *dir, const char *name)
+{
+    char path[CGROUP_PATH_MAX];
+
+    if (snprintf(path, sizeof path, "%s/%s", dir, name) >= (int)sizeof path)
+        return -ENAMETOOLONG;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+int cgroup_file_read(const char *dir, const char *name, char *text, size_t size)
+{
+    AUTO_CLOSE int fd = open_in(dir, name);
+    if (fd < 0)
+        return fd;
+
+    ssize_t length = read(fd, text, size);
+    if (length < 0)
+        return -errno;
+    if ((size_t)length == size)
+        return -EFBIG;
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    text[length] = '\0';
+    return 0;
+}
+
+bool cgroup_take_u64(const char **cursor, uint64_t *ret_value)
+{
+    const char *at = *cursor;
+    uint64_t value = 0;
+
+    if (!isdigit((unsigned char)*at))
+        return false;
+    for (; isdigit((unsigned char)*at); at++)
+        if (__builtin_mul_overflow(value, 10, &value) || __builtin_add_overflow(value, *at - '0', &value))
+            return false;
+    *cursor = at + strspn(at, " \t");
+    *ret_value = value;
+    return true;
+}
+
+static void visit_line(char *line, char *end, void (*visit)(char *line, void *arg), void *arg)
+{
+    if (end > line && end[-1] == '\r')
+        end--;
+    *end = '\0';
+    visit(line, arg);
+}
+
+int cgroup_file_each_line(const char *dir, const char *name, void (*visit)(char *line, void *arg), void *arg)
+{
+    AUTO_CLOSE int fd = open_in(dir, name);
+    if (fd < 0)
+        return fd;
+
+    char buffer[8192];
+    size_t held = 0;
+    bool skipping = false;
+    for (size_t total = 0; total < LARGEST_FILE;) {
+        ssize_t got = read(fd, buffer + held, sizeof buffer - held);
+        if (got < 0)
+            return -errno;
+        if (got == 0) {
+            if (held && !skipping)
+                visit_line(buffer, buffer + held, visit, arg);
+            return 0;
+        }
+        total += (size_t)got;
+
+        char *line = buffer;
+        char *limit = buffer + held + got;
+        for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
+            if (!skipping)
+                visit_line(line, end, visit, arg);
+            skipping = false;
+        }
+        held = (size_t)(limit - line);
+        if (held == sizeof buffer) {
+            skipping = true;
+            held = 0;
+        }
+        memmove(buffer, line, held);
+    }
+    return -EFBIG;
+}

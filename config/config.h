@@ -1,0 +1,146 @@
+/* config.h: every setting, validated, from the defaults, the YAML file, the environment and the flags.
+ *
+ * - A loaded config never changes. A reload builds another, hands it to each part, then frees the old one,
+ *   so a part copies what it keeps beyond the next reload.
+ * - Paths are absolute. Times are nanoseconds. Each `struct config_strings` also ends with a NULL item.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/units.h"
+
+#define CONFIG_DEFAULT_QUEUE "default"
+
+enum config_rounding { CONFIG_ROUND_UP, CONFIG_ROUND_DOWN, CONFIG_ROUND_NEAREST };
+enum config_switch { CONFIG_AUTO, CONFIG_ON, CONFIG_OFF };
+enum config_log_level { CONFIG_LOG_ERROR, CONFIG_LOG_WARNING, CONFIG_LOG_INFO, CONFIG_LOG_DEBUG };
+
+struct config_strings {
+    const char **items;
+    size_t count;
+};
+
+struct config_pair {
+    const char *key;
+    const char *value;
+};
+
+struct config_pairs {
+    struct config_pair *items;
+    size_t count;
+};
+
+struct config_queue {
+    const char *name;
+    int concurrency; /* 0: no limit of its own */
+    struct rate rate;
+    int weight; /* share of the CPU for each of its jobs; 0: the default */
+};
+
+struct config_schedule {
+    const char *name;
+    const char *cron;
+    const char *timezone; /* a name under /usr/share/zoneinfo; NULL: the daemon's own */
+    const char *type;
+    struct config_strings args;
+    const char *queue;
+    int priority;
+    int attempts;
+    int64_t timeout_ns; /* 0: none */
+    double cpus;        /* 0: the default */
+    uint64_t memory;    /* 0: no limit */
+    const char *cwd;    /* NULL: the state directory */
+    struct config_pairs env;
+    bool at_most_once;
+};
+
+struct config_plugin {
+    const char *name;
+    struct config_pairs settings; /* nested keys are joined by dots, list items are KEY.0, KEY.1, ... */
+    struct config_pairs secrets;  /* name and file; the contents are never read here */
+};
+
+struct config {
+    const char *file; /* the YAML file that was read, or NULL */
+
+    /* These take effect at start; a reload that changes one is refused. */
+    const char *socket;
+    const char *socket_group; /* may use the socket too; or NULL */
+    const char *state_dir;    /* NULL only if the user has no home */
+    const char *store;        /* NULL: SQLite in state_dir; else "postgresql://..." or "postgres://..." */
+    const char *store_password_file;
+    const char *http; /* "ADDR:PORT", or NULL */
+    const char *node_name;
+    enum config_switch delegation;
+
+    struct config_strings plugin_dirs; /* in addition to the stock plugins' directory */
+    enum config_log_level log_level;
+
+    int procs; /* 0: from the quota */
+    enum config_rounding rounding;
+    bool pacing;
+    int max_blocking;
+    int max_preempted;
+    uint64_t stack_size;
+    uint64_t job_stack_size; /* of a job's first goroutine */
+    uint64_t memory_limit;   /* 0: the cgroup's */
+
+    int max_running; /* 0: from the quota */
+    int64_t shutdown_grace_ns;
+    int64_t cancel_grace_ns;
+    int64_t replace_grace_ns; /* for the other jobs of a worker that must be killed */
+    int64_t backoff_ns;       /* before the second attempt; it doubles from there */
+    int64_t max_backoff_ns;
+    int64_t retention_ns;    /* 0: for ever */
+    int retention_jobs;      /* 0: any number */
+    uint64_t max_output;     /* stored bytes of one attempt; 0: no limit */
+    int64_t lease_ns;        /* on a shared store */
+    enum config_switch exec; /* read it through config_allows_exec() */
+
+    struct config_queue *queues; /* always includes CONFIG_DEFAULT_QUEUE */
+    size_t queue_count;
+    struct config_schedule *schedules;
+    size_t schedule_count;
+    struct config_plugin *plugins;
+    size_t plugin_count;
+
+    struct config_block *blocks; /* owns everything above */
+};
+
+/* Later sources win: the file, then the environment, then the flags. All may be zero, for the defaults. */
+struct config_sources {
+    const char *file;          /* must exist */
+    const char *default_file;  /* read if `file` is NULL and it exists */
+    char *const *environment;  /* as `environ` */
+    struct config_pairs flags; /* a setting's key and its value, in command-line order */
+};
+
+/* Fails with "FILE:LINE:COLUMN: cause", or with the variable or flag at fault. */
+int config_load(const struct config_sources *sources, struct config **ret_config, struct error *error);
+
+/* The defaults overlaid with the document `text`, as if read from the file `name`. */
+int config_parse(const char *name, const char *text, size_t size, struct config **ret_config,
+                 struct error *error);
+
+void config_free(struct config *config);
+
+static inline void config_cleanup(struct config **config)
+{
+    config_free(*config);
+}
+
+/* Fails, naming the setting, if `fresh` differs from `running` in one that takes effect only at start. */
+int config_check_reload(const struct config *running, const struct config *fresh, struct error *error);
+
+/* Each returns NULL if the name is not configured. */
+const struct config_queue *config_find_queue(const struct config *config, const char *name);
+const struct config_plugin *config_find_plugin(const struct config *config, const char *name);
+
+static inline bool config_allows_exec(const struct config *config)
+{
+    return config->exec == CONFIG_ON || (config->exec == CONFIG_AUTO && !config->store);
+}
