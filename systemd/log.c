@@ -12,6 +12,7 @@
 #include <systemd/sd-journal.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 
 #define MAX_FIELDS 8
 
@@ -36,39 +37,34 @@ static void detect_journal(void)
     to_journal = strcmp(stream, identity) == 0;
 }
 
-static void put_inert_lines(FILE *out, const char *text)
+static void add_inert_lines(struct buffer *out, const char *text)
 {
     for (;;) {
         size_t length = strcspn(text, "\n");
 
-        fwrite(text, 1, length, out);
+        text_escape(out, text, length, TEXT_MULTILINE);
         text += length;
         if (!text[0] || !text[1])
             return;
-        fputs("\n  ", out);
+        buffer_append_string(out, "\n  ");
         text++;
     }
 }
 
-/* Returns the entry's text, or NULL without memory. */
-static char *render(const char *hint, const char *format, va_list args)
+static void render(struct buffer *out, const char *hint, const char *format, va_list args)
 {
-    AUTO_FREE char *raw = NULL;
-    char *text = NULL;
-    size_t size;
+    char *message;
 
-    if (vasprintf(&raw, format, args) < 0)
-        return raw = NULL;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return NULL;
-    put_inert_lines(out, raw);
-    if (hint && hint[0]) {
-        fputs("\nhint: ", out);
-        put_inert_lines(out, hint);
+    if (vasprintf(&message, format, args) < 0) {
+        out->failed = true;
+        return;
     }
-    fclose(out);
-    return text;
+    add_inert_lines(out, message);
+    free(message);
+    if (hint && hint[0]) {
+        buffer_append_string(out, "\nhint: ");
+        add_inert_lines(out, hint);
+    }
 }
 
 __attribute__((format(printf, 2, 3))) static void add_field(struct entry *entry, const char *format, ...)
@@ -107,12 +103,12 @@ static bool send_to_journal(int priority, const struct log_fields *fields, const
     return r >= 0;
 }
 
-static void send_to_stderr(char *text)
+static void send_to_stderr(const struct buffer *text)
 {
     struct iovec line[] = {
         {program_invocation_short_name, strlen(program_invocation_short_name)},
         {": ", 2},
-        {text, strlen(text)},
+        {text->data, text->size},
         {"\n", 1},
     };
 
@@ -125,6 +121,7 @@ void log_write(int priority, const struct log_fields *fields, const char *format
     static const struct log_fields none;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved = errno;
+    struct buffer text = {0};
     va_list args;
 
     if (priority > atomic_load_explicit(&level, memory_order_relaxed))
@@ -133,13 +130,13 @@ void log_write(int priority, const struct log_fields *fields, const char *format
         fields = &none;
 
     va_start(args, format);
-    char *text = render(fields->hint, format, args);
+    render(&text, fields->hint, format, args);
     va_end(args);
 
     pthread_once(&once, detect_journal);
-    if (text && !(to_journal && send_to_journal(priority, fields, text)))
-        send_to_stderr(text);
-    free(text);
+    if (!text.failed && !(to_journal && send_to_journal(priority, fields, buffer_string(&text))))
+        send_to_stderr(&text);
+    buffer_free(&text);
     errno = saved;
 }
 

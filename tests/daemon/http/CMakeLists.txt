@@ -1,0 +1,1 @@
+gmpd_test(test_http SOURCES test_http.c LIBS gmpd_http)
