@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# The manifests of packaging/k8s under a real kubelet.
+source ./lib.sh
+source ./cluster.sh
+PATIENCE=300 POLL=2
+
+diagnose() {
+    kubectl get pods
+    kubectl get events | tail -n 12
+    tail -n 10 /var/log/pods/*/gmpd/*.log
+    journalctl -n 5 -o cat -u kubelet
+}
+
+# apply DIR: a Pod Security violation in a template is only a warning otherwise.
+apply() {
+    kubectl apply --warnings-as-errors -k "/payload/k8s/$1"
+}
+
+in_pod() {
+    kubectl exec -i gmpd-0 -- "$@"
+}
+
+pod_is() {
+    json_is "$1" kubectl get pod gmpd-0 -o json >/dev/null
+}
+
+wait_until_ready() {
+    eventually kubectl wait --for condition=Ready pod/gmpd-0
+}
+
+check_cluster_starts() {
+    cluster_start
+}
+
+check_statefulset_is_restricted_and_passes_its_probes() {
+    mkdir /srv/state
+    kubectl apply -f - <<'YAML'
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: state}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  local: {path: /srv/state}
+  nodeAffinity:
+    required:
+      nodeSelectorTerms: [matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]]
+YAML
+    apply statefulset
+    wait_until_ready
+    says '/usr/bin/gmpd$' in_pod gmpctl run sha256 /usr/bin/gmpd
+}
+
+check_limit_of_1500m_gives_quota_1_5_and_2_procs() {
+    json_is '.cpu_quota == 1.5 and .gomaxprocs == 2' in_pod gmpctl status --json
+}
+
+check_in_place_resize_is_followed() {
+    kubectl patch pod gmpd-0 --subresource resize \
+        -p '{"spec": {"containers": [{"name": "gmpd", "resources": {"limits": {"cpu": "2500m"}}}]}}'
+    eventually json_is '.cpu_quota == 2.5 and .gomaxprocs == 3' in_pod gmpctl status --json
+    pod_is '.status.containerStatuses[0] | .ready and .restartCount == 0'
+}
+
+check_draining_pod_is_unready_but_alive() {
+    in_pod gmpctl drain
+    eventually pod_is '.status.containerStatuses[0].ready | not'
+    in_pod gmpctl resume
+    wait_until_ready
+    pod_is '.status.containerStatuses[0].restartCount == 0'
+}
+
+check_queue_is_finished_after_the_pod_is_deleted() {
+    # These outlast shutdown_grace, so the running ones are interrupted.
+    # shellcheck disable=SC2016 # The job's shell expands $0.
+    seq 8 | in_pod gmpctl submit --each --batch kept exec sh -c 'until [ -e gate ]; do sleep 1; done; echo $0'
+    eventually json_is '.jobs.running > 0 and .jobs.queued > 0' in_pod gmpctl status --json
+    before=$(kubectl get pod gmpd-0 -o 'jsonpath={.metadata.uid}')
+    kubectl delete pod gmpd-0
+    touch /srv/state/gate
+    wait_until_ready
+    pod_is ".metadata.uid != \"$before\""
+    in_pod gmpctl wait --batch kept
+    diff <(seq 8) <(in_pod gmpctl logs --batch kept)
+    kubectl delete -k /payload/k8s/statefulset
+}
+
+check_job_runs_without_a_daemon() {
+    apply job
+    eventually kubectl wait --for condition=Complete job/gmpd-sha256
+    says '[0-9a-f]{64}  /usr/lib/gmpd/plugins/sha256.so' kubectl logs job/gmpd-sha256
+}
+
+check_image_with_an_added_plugin_runs_it() {
+    kubectl kustomize /payload/k8s/job |
+        sed 's|/gmpd:|/gmpd-hello:|; s|gmpd-sha256|hello|; s|- sha256|- hello|; s|- /usr/lib/gmpd|- pod|' |
+        kubectl apply -f -
+    eventually kubectl wait --for condition=Complete job/hello
+    says '^hello pod$' kubectl logs job/hello
+}
+
+run_checks

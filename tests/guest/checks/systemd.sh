@@ -1,0 +1,246 @@
+# shellcheck shell=bash
+# The Debian package under a real systemd. Each check leaves the service running with an empty queue.
+source ./lib.sh
+export SYSTEMD_PAGER='' LC_ALL=C.UTF-8
+config=/etc/gmpd/gmpd.yaml
+
+diagnose() {
+    journalctl -n 25 -o cat -u 'gmpd*' -u 'user@*'
+}
+
+property() {
+    systemctl show --value -p "$1" gmpd.service
+}
+
+status_is() {
+    json_is "$1" gmpctl status --json
+}
+
+job_is() {
+    json_is "$2" gmpctl show --json "$1"
+}
+
+# Replaces the test's drop-in with these [Service] lines, and restarts.
+restart_with() {
+    mkdir -p /run/systemd/system/gmpd.service.d
+    printf '%s\n' '[Unit]' StartLimitIntervalSec=0 '[Service]' "$@" >/run/systemd/system/gmpd.service.d/test.conf
+    systemctl daemon-reload
+    systemctl restart gmpd
+}
+
+# start_gated NAME [OPTION...]: prints the id of a running command that succeeds once /tmp/NAME exists.
+start_gated() {
+    local id
+    id=$(gmpctl submit "${@:2}" exec sh -c "touch /tmp/$1.started; until [ -e /tmp/$1 ]; do sleep 0.3; done") &&
+        eventually test -e "/tmp/$1.started" && echo "$id"
+}
+
+as_alice() {
+    setpriv --reuid alice --regid alice --init-groups --reset-env env -C "${ALICE_DIR:-/home/alice}" "$@"
+}
+
+check_package_installs_and_starts() {
+    useradd --create-home alice
+    echo hello >/home/alice/file
+    dpkg -i gmpd.deb
+    systemctl is-active gmpd.service
+    systemctl is-enabled gmpd.service
+    says '^gmpd$' ps -o user= -p "$(property MainPID)"
+    diff <(gmpctl run sha256 /usr/lib/gmpd | sort) <(find /usr/lib/gmpd -type f -exec sha256sum {} + | sort)
+}
+
+check_units_are_valid_and_score_under_3() {
+    says '^$' systemd-analyze verify --man=no gmpd.service gmpd@alice.service
+    systemd-analyze security --threshold=29 gmpd.service | tail -n 1 | tee /payload/note
+}
+
+check_only_group_gmpd_may_submit() {
+    refuses 'group gmpd' as_alice gmpctl status
+    setpriv --reuid alice --regid alice --groups gmpd gmpctl run noop
+}
+
+check_systemctl_status_shows_live_figures() {
+    id=$(start_gated live)
+    eventually says 'gomaxprocs=4 idleprocs=[0-9]+ threads=[1-9][0-9]* runqueue=0 blocking=0/128; jobs: 0 queued, 1 running' \
+        systemctl status gmpd
+    touch /tmp/live
+    gmpctl wait "$id"
+    eventually says ' 0 running' property StatusText
+}
+
+check_quota_applies_without_a_restart_and_a_tighter_slice_wins() {
+    restart_with Slice=batch.slice
+    pid=$(property MainPID)
+    systemctl set-property --runtime gmpd.service CPUQuota=250%
+    eventually status_is '.cpu_quota == 2.5 and .gomaxprocs == 3'
+    eventually says 'gomaxprocs=3 ' property StatusText
+    systemctl set-property --runtime batch.slice CPUQuota=150%
+    eventually status_is '.cpu_quota == 1.5 and .gomaxprocs == 2'
+    systemctl set-property --runtime batch.slice CPUQuota=
+    systemctl set-property --runtime gmpd.service CPUQuota=
+    eventually status_is '.cpu_quota == null and .gomaxprocs == 4'
+    [[ $(property MainPID) == "$pid" ]]
+}
+
+check_reload_takes_new_settings_and_plugins_and_refuses_bad_ones() {
+    pid=$(property MainPID)
+    id=$(start_gated reload)
+    install -D hello.so /opt/plugins/hello.so
+    printf '%s\n' 'max_blocking: 64' 'plugin_dirs: [/opt/plugins]' >>$config
+    systemctl reload gmpd
+    says '^hello systemd$' gmpctl run hello systemd
+    eventually status_is '.blocking.max == 64'
+
+    echo 'max_blokcing: 1' >>$config
+    refuses failed systemctl reload gmpd
+    sed -i '$d' $config
+    eventually says "$config:[0-9]+:1: .*max_blokcing" journalctl -u gmpd -o cat -n 20
+    [[ $(property SubState) == running && $(property MainPID) == "$pid" ]]
+    touch /tmp/reload
+    gmpctl wait "$id"
+}
+
+check_failed_job_is_in_the_journal_with_its_fields() {
+    id=$(gmpctl submit --batch nightly exec false)
+    refuses '' gmpctl wait "$id"
+    eventually json_is '.GMPD_JOB_TYPE == "exec" and .GMPD_BATCH == "nightly" and .PRIORITY <= "4"' \
+        journalctl -o json -n 1 -u gmpd "GMPD_JOB_ID=$id"
+}
+
+check_stop_outlasts_the_units_timeout_for_a_running_job() {
+    restart_with TimeoutStopSec=2
+    id=$(start_gated stop)
+    systemctl stop --no-block gmpd.service
+    eventually says '^deactivating$' property ActiveState
+    sleep 3 # Past TimeoutStopSec, which only the daemon's request extends.
+    touch /tmp/stop
+    eventually says '^inactive$' property ActiveState
+    [[ $(property Result) == success ]]
+    rm /tmp/stop.started
+    restart_with
+    job_is "$id" '.state == "succeeded"'
+    [[ ! -e /tmp/stop.started ]]
+}
+
+check_submission_waits_out_a_restart() {
+    restart_with "ExecStartPre=sh -c 'while [ -e /tmp/hold ]; do sleep 0.3; done'"
+    touch /tmp/hold
+    systemctl restart --no-block gmpd.service
+    eventually says '^start-pre$' property SubState
+    gmpctl run exec echo served >/tmp/answer &
+    # A connection that nobody has accepted is listed in state 02 with the listener's path.
+    eventually grep -E ' 02 +0 /run/gmpd/gmpd.sock' /proc/net/unix
+    rm /tmp/hold
+    wait $!
+    says '^served$' cat /tmp/answer
+}
+
+check_watchdog_restarts_a_stopped_supervisor_and_no_job_is_lost() {
+    restart_with WatchdogSec=15 LimitCORE=0
+    id=$(start_gated watchdog --batch watchdog)
+    seq 5 | gmpctl submit --each --batch watchdog --after "$id" exec echo
+    pid=$(property MainPID)
+    kill -STOP "$pid"
+    eventually says '^1$' property NRestarts
+    says "result 'watchdog'" journalctl -u gmpd -o cat -n 30
+    touch /tmp/watchdog
+    gmpctl wait --batch watchdog
+    says $'^1\n2\n3\n4\n5$' gmpctl logs --batch watchdog
+    [[ $(property MainPID) != "$pid" ]]
+    restart_with
+}
+
+check_command_past_its_memory_fails_alone() {
+    pid=$(property MainPID)
+    neighbour=$(start_gated neighbour)
+    id=$(gmpctl submit --memory 16Mi exec tail /dev/zero)
+    refuses '' gmpctl wait "$id"
+    job_is "$id" '.state == "failed" and (.error | test("memory"))'
+    touch /tmp/neighbour
+    gmpctl wait "$neighbour"
+    job_is "$neighbour" '.attempts == 1'
+    [[ $(property MainPID) == "$pid" ]]
+}
+
+check_command_past_the_services_memory_spares_the_supervisor() {
+    pid=$(property MainPID)
+    systemctl set-property --runtime gmpd.service MemoryMax=96M
+    refuses memory gmpctl run exec tail /dev/zero
+    systemctl set-property --runtime gmpd.service MemoryMax=
+    [[ $(property MainPID) == "$pid" ]]
+}
+
+check_command_gets_its_cpus_and_reports_usage() {
+    # shellcheck disable=SC2016 # The job's shell expands it.
+    id=$(gmpctl submit --cpus 0.5 exec sh -c 'cat "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/cpu.max"')
+    gmpctl wait "$id"
+    says '^50000 100000$' gmpctl logs "$id"
+    job_is "$id" '.cpu_seconds > 0 and .peak_memory > 0'
+}
+
+check_cancel_kills_every_descendant() {
+    id=$(gmpctl submit exec sh -c 'setsid -f sleep 4321; exec sleep 1234')
+    eventually pgrep -fx 'sleep 4321'
+    gmpctl cancel "$id"
+    eventually job_is "$id" '.state == "cancelled"'
+    refuses '' pgrep -fx 'sleep (4321|1234)'
+}
+
+check_without_delegation_jobs_run_and_a_memory_limit_is_refused() {
+    restart_with Delegate=no
+    says '^fine$' gmpctl run exec echo fine
+    refuses '[Dd]elegat' gmpctl submit --memory 16Mi exec true
+    restart_with
+}
+
+check_sandbox_errors_say_how_to_allow_the_path() {
+    install -d -o gmpd /srv/out
+    refuses 'BindPaths=' gmpctl run sha256 /home/alice/file
+    refuses 'BindPaths=' env -C /home/alice gmpctl submit noop
+    refuses 'BindPaths=' env -C /home gmpctl run exec cat alice/file
+    refuses 'ReadWritePaths=' gmpctl run exec touch /srv/out/file
+
+    restart_with BindPaths=/home/alice ReadWritePaths=/srv/out
+    says '^hello$' env -C /home/alice gmpctl run exec cat file
+    gmpctl run exec touch /srv/out/file
+    error=$(refuses 'No such file' gmpctl run exec cat /home/alice/missing)
+    [[ $error != *BindPaths* ]]
+}
+
+check_user_unit_runs_in_a_login_session() {
+    uid=$(id -u alice)
+    systemctl start "user@$uid.service"
+    as_alice "XDG_RUNTIME_DIR=/run/user/$uid" systemctl --user enable --now gmpd.socket
+    says '^alice$' as_alice "XDG_RUNTIME_DIR=/run/user/$uid" gmpctl run exec id -un
+    systemctl stop "user@$uid.service" "user-runtime-dir@$uid.service"
+}
+
+check_template_runs_jobs_as_that_user_with_their_files() {
+    chmod 700 /home/alice
+    systemctl enable --now gmpd@alice
+    as_alice gmpctl run zstd file
+    says '^alice$' stat -c %U /home/alice/file.zst
+}
+
+check_upgrade_keeps_the_queue_the_settings_and_the_socket() {
+    pid=$(property MainPID) socket=$(stat -c %i /run/gmpd/gmpd.sock)
+    instance=$(systemctl show --value -p MainPID gmpd@alice)
+    id=$(gmpctl submit --delay 1h exec true)
+    dpkg -i gmpd-newer.deb
+    systemctl is-active gmpd.service gmpd@alice.service
+    [[ $(property MainPID) != "$pid" && $(stat -c %i /run/gmpd/gmpd.sock) == "$socket" ]]
+    [[ $(systemctl show --value -p MainPID gmpd@alice) != "$instance" ]]
+    job_is "$id" '.state == "queued"'
+    says '^hello world$' gmpctl run hello
+}
+
+check_remove_keeps_the_queue_and_purge_leaves_nothing() {
+    dpkg --remove gmpd
+    refuses '' pgrep gmpd
+    [[ -f $config && $(ls /var/lib/gmpd) ]]
+    dpkg --purge gmpd
+    [[ ! -e /etc/gmpd && ! -e /var/lib/gmpd && ! -e /run/gmpd/gmpd.sock ]]
+    says '^$' find /etc/systemd -name 'gmpd.*'
+}
+
+run_checks
