@@ -30,7 +30,7 @@ static const char *place_string(char **cursor, const char *string, const char *o
     return string ? place(cursor, string, strlen(string) + 1) : otherwise;
 }
 
-static int compare_ids(const void *left, const void *right)
+int job_ids_compare(const void *left, const void *right)
 {
     int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
 
@@ -42,7 +42,7 @@ size_t job_ids_normalize(int64_t *ids, size_t count)
     size_t kept = 0;
 
     if (count > 1)
-        qsort(ids, count, sizeof(*ids), compare_ids);
+        qsort(ids, count, sizeof(*ids), job_ids_compare);
     for (size_t i = 0; i < count; i++)
         if (kept == 0 || ids[i] != ids[kept - 1])
             ids[kept++] = ids[i];

@@ -79,7 +79,7 @@ struct job_status {
     int64_t due_at;         /* delayed: when it becomes ready; finished: finished_at; otherwise 0 */
     int64_t started_at;
     int64_t finished_at;
-    int64_t cpu_ns;         /* this and the next three are of the last attempt */
+    int64_t cpu_ns; /* this and the next three are of the last attempt */
     int64_t peak_memory;
     int64_t output_size;    /* bytes written to both streams */
     int64_t output_dropped; /* of those, the ones past the cap */
@@ -106,6 +106,9 @@ void job_set_error(struct job *job, const char *message);
 
 /* The bytes that a record of `spec` holds beyond the struct. */
 size_t job_spec_size(const struct job_spec *spec);
+
+/* For qsort() and bsearch() on int64_t, or on structs that start with one. */
+int job_ids_compare(const void *left, const void *right);
 
 /* Sorts the ids and drops repeats. Returns how many are left. */
 size_t job_ids_normalize(int64_t *ids, size_t count);

@@ -1,0 +1,31 @@
+/* cron.h: five-field cron expressions, and when they next fire. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Bit N of a field is set if it matches the value N. */
+struct cron {
+    uint64_t minutes, hours, days, months, weekdays;
+    bool either_day; /* both day fields are restricted, so either may match */
+    bool fixed_time; /* neither the minute nor the hour starts with '*' */
+    int64_t every;   /* seconds, for "@every"; the other fields are then unused */
+};
+
+/* "MINUTE HOUR DAY MONTH WEEKDAY" with lists, ranges, steps and English names; @hourly, @daily, @weekly,
+ * @monthly or @yearly; or "@every DURATION". Refuses an expression that can never fire. */
+int cron_parse(const char *text, struct cron *ret_cron, struct error *error);
+
+/* Whether `timezone` is a name from the time zone database, such as "Europe/Berlin". */
+int cron_check_timezone(const char *timezone, struct error *error);
+
+/* The first firing later than `after`, both in seconds since the epoch.
+ *
+ * When the clocks go forward, a fixed time that is skipped fires as they jump. When they go back, a fixed
+ * time fires only the first time round. Any other expression follows the clock as it reads.
+ *
+ * `timezone` is NULL for the process's. Otherwise TZ is changed during the call, so no other thread may be
+ * reading the environment or the local time. */
+int64_t cron_next(const struct cron *cron, const char *timezone, int64_t after);

@@ -1,0 +1,379 @@
+/* sqlite.c: the SQLite store's connection and transactions, and every table but `jobs`.
+ *
+ * The state directory's lock keeps other daemons out, so nothing here needs row locks.
+ */
+#include "daemon/store/sqlite_internal.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* For an operator's sqlite3 shell that holds the write lock. */
+enum { BUSY_TIMEOUT_MS = 2000 };
+
+#define COUNT_COLUMNS "ready, delayed, blocked, running, succeeded, failed, cancelled"
+#define UNUSED "(paused, " COUNT_COLUMNS ") = (0, 0, 0, 0, 0, 0, 0, 0)"
+
+static int begin(struct store *store, int64_t *ret_now)
+{
+    *ret_now = clock_wall_ns();
+    return sqlite_store_run(store, "BEGIN IMMEDIATE", NULL);
+}
+
+static int commit(struct store *store)
+{
+    struct sqlite_store *sqlite = sqlite_store_of(store);
+    int r = sqlite_store_run(store, "COMMIT", NULL);
+
+    if (r == 0)
+        sqlite->committed_last_id = sqlite->last_id;
+    return r;
+}
+
+static void rollback(struct store *store)
+{
+    struct sqlite_store *sqlite = sqlite_store_of(store);
+
+    if (!sqlite3_get_autocommit(sqlite->db))
+        sqlite3_exec(sqlite->db, "ROLLBACK", NULL, NULL, NULL);
+    sqlite->last_id = sqlite->committed_last_id;
+    /* On a full disk, a log that has been folded into the file can be written again from its start. */
+    sqlite3_wal_checkpoint_v2(sqlite->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+}
+
+static void close_store(struct store *store)
+{
+    struct sqlite_store *sqlite = sqlite_store_of(store);
+
+    for (size_t i = 0; i < SQLITE_STORE_STATEMENTS; i++)
+        sqlite3_finalize(sqlite->prepared[i].statement);
+    sqlite3_close(sqlite->db);
+    free(sqlite->path);
+    free(sqlite);
+}
+
+static int run_for_edges(struct store *store, const char *sql, const struct store_edge *edges, size_t count)
+{
+    struct query query = query_begin(store, sql);
+
+    for (size_t i = 0; i < count; i++) {
+        query_bind_int(&query, edges[i].parent);
+        query_bind_int(&query, edges[i].child);
+        query_run(&query);
+    }
+    return query_end(&query);
+}
+
+static int add_edges(struct store *store, const struct store_edge *edges, size_t count)
+{
+    return run_for_edges(store, "INSERT OR IGNORE INTO edges VALUES (?, ?)", edges, count);
+}
+
+static int take_edges(struct store *store, const int64_t *parents, size_t count, size_t limit,
+                      struct buffer *edges)
+{
+    size_t first = ITEM_COUNT(*edges, struct store_edge), taken = 0;
+    int64_t any;
+    int r = sqlite_store_run(store, "SELECT 1 FROM edges LIMIT 1", &any);
+    if (r < 0 || !any)
+        return r;
+
+    struct query query = query_begin(store, "SELECT child FROM edges WHERE parent = ?");
+    for (size_t i = 0; i < count && taken < limit; i++) {
+        query_bind_int(&query, parents[i]);
+        for (; taken < limit && query_row(&query); taken++)
+            buffer_append(edges, &(struct store_edge){parents[i], query_int(&query)},
+                          sizeof(struct store_edge));
+        query_rewind(&query);
+    }
+    if (edges->failed)
+        query_out_of_memory(&query);
+    if (query_end(&query) < 0 || taken == 0)
+        return query.code;
+    return run_for_edges(store, "DELETE FROM edges WHERE parent = ? AND child = ?",
+                         ITEMS(*edges, struct store_edge) + first, taken);
+}
+
+static void bind_attempt(struct query *query, const struct store_attempt *attempt)
+{
+    query_bind_int(query, attempt->job);
+    query_bind_int(query, attempt->attempt);
+}
+
+static int append_output(struct store *store, const struct store_output *output)
+{
+    struct query query = query_begin(store, "INSERT OR REPLACE INTO output VALUES (?, ?, ?, ?, ?)");
+    const struct store_chunk *chunks = ITEMS(output->chunks, struct store_chunk);
+
+    for (size_t i = 0; i < ITEM_COUNT(output->chunks, struct store_chunk); i++) {
+        bind_attempt(&query, &chunks[i].of);
+        query_bind_int(&query, chunks[i].position);
+        query_bind_int(&query, chunks[i].stream);
+        query_bind_bytes(&query, output->bytes.data + chunks[i].offset, chunks[i].size);
+        query_run(&query);
+    }
+    return query_end(&query);
+}
+
+static int drop_output(struct store *store, const struct store_attempt *attempts, size_t count)
+{
+    struct query query = query_begin(store, "DELETE FROM output WHERE job = ? AND attempt = ?");
+
+    for (size_t i = 0; i < count; i++) {
+        bind_attempt(&query, &attempts[i]);
+        query_run(&query);
+    }
+    return query_end(&query);
+}
+
+static int read_output(struct store *store, const struct store_attempt *attempts, size_t count,
+                       int64_t position, size_t max_bytes, struct store_output *output)
+{
+    struct query query = query_begin(store, "SELECT position, stream, data FROM output WHERE job = ? AND "
+                                            "attempt = ? AND position >= ? ORDER BY position");
+
+    for (size_t i = 0; i < count && !output->more; i++) {
+        bind_attempt(&query, &attempts[i]);
+        query_bind_int(&query, i == 0 ? position : 0);
+        while (!output->more && query_row(&query)) {
+            int64_t start = query_int(&query);
+            enum job_stream stream = query_int(&query) == JOB_STDOUT ? JOB_STDOUT : JOB_STDERR;
+            struct bytes data = query_bytes(&query);
+
+            if (store_output_add(output, attempts[i], stream, start, data.data, data.size) < 0)
+                query_out_of_memory(&query);
+            output->more = output->bytes.size + output->chunks.size >= max_bytes;
+        }
+        query_rewind(&query);
+    }
+    return query_end(&query);
+}
+
+static int forget_if_unused(struct store *store, enum store_scope scope, const char *name)
+{
+    struct query query = query_begin(store, "DELETE FROM counts WHERE scope = ? AND name = ? AND " UNUSED);
+
+    query_bind_int(&query, scope);
+    query_bind_text(&query, name);
+    query_run(&query);
+    return query_end(&query);
+}
+
+static int tally(struct store *store, const struct store_tally *tallies, size_t count)
+{
+    struct query query = query_begin(
+        store, "INSERT INTO counts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0) ON CONFLICT DO UPDATE SET "
+               "ready = ready + ?3, delayed = delayed + ?4, blocked = blocked + ?5, running = running + ?6, "
+               "succeeded = succeeded + ?7, failed = failed + ?8, cancelled = cancelled + ?9");
+
+    for (size_t i = 0; i < count && query.code == 0; i++) {
+        query_bind_int(&query, tallies[i].scope);
+        query_bind_text(&query, tallies[i].name);
+        for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+            query_bind_int(&query, tallies[i].change.phase[phase]);
+        if (query_run(&query) && job_counts_total(&tallies[i].change) < 0)
+            query.code = forget_if_unused(store, tallies[i].scope, tallies[i].name);
+    }
+    return query_end(&query);
+}
+
+static void read_counts(struct query *query, struct job_counts *counts)
+{
+    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+        counts->phase[phase] = query_int(query);
+}
+
+static int counts(struct store *store, enum store_scope scope, const char *name,
+                  struct job_counts *ret_counts)
+{
+    struct query query =
+        query_begin(store, "SELECT " COUNT_COLUMNS " FROM counts WHERE scope = ? AND name = ?");
+
+    query_bind_int(&query, scope);
+    query_bind_text(&query, name);
+    *ret_counts = (struct job_counts){0};
+    if (query_row(&query))
+        read_counts(&query, ret_counts);
+    return query_end(&query);
+}
+
+static void read_name(struct query *query, char name[STORE_NAME_SIZE])
+{
+    const char *text = query_text(query);
+
+    *(char *)mempcpy(name, text ? text : "", text ? strnlen(text, STORE_NAME_SIZE - 1) : 0) = '\0';
+}
+
+/* The pause of every queue is kept as that of a queue with no name. */
+static int survey_queues(struct store *store, struct store_survey *survey)
+{
+    struct query query = query_begin(store, "SELECT name, paused, " COUNT_COLUMNS
+                                            " FROM counts WHERE scope = 0 ORDER BY name");
+
+    while (query_row(&query)) {
+        struct store_queue queue = {0};
+
+        read_name(&query, queue.name);
+        queue.paused = query_int(&query);
+        read_counts(&query, &queue.counts);
+        if (queue.name[0])
+            buffer_append(&survey->queues, &queue, sizeof(queue));
+        else
+            survey->paused = queue.paused;
+    }
+    if (survey->queues.failed)
+        query_out_of_memory(&query);
+    return query_end(&query);
+}
+
+/* One seek for each lane, to just past the one before. */
+static int survey_lanes(struct store *store, struct store_survey *survey)
+{
+    struct query query = query_begin(
+        store, "SELECT queue, type, apart, options FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND "
+               "(queue, type, apart) >= (?, ?, ?) ORDER BY queue, type, apart, priority DESC, id LIMIT 1");
+
+    for (struct store_lane previous = {0}, lane = {0};; previous = lane) {
+        query_bind_text(&query, previous.queue);
+        query_bind_text(&query, previous.type);
+        query_bind_int(&query, previous.apart + 1);
+        if (!query_row(&query))
+            break;
+        read_name(&query, lane.queue);
+        read_name(&query, lane.type);
+        lane.apart = query_int(&query);
+        lane.head_submitted_at = sqlite_submitted_at(query_bytes(&query));
+        query_rewind(&query);
+        buffer_append(&survey->lanes, &lane, sizeof(lane));
+        if (survey->lanes.failed)
+            query_out_of_memory(&query);
+    }
+    return query_end(&query);
+}
+
+static int survey(struct store *store, struct store_survey *survey)
+{
+    int r;
+
+    if ((r = survey_queues(store, survey)) < 0 || (r = survey_lanes(store, survey)) < 0)
+        return r;
+    return sqlite_store_run(
+        store,
+        "SELECT due_at FROM jobs INDEXED BY jobs_due WHERE phase > 1 AND phase = 2 ORDER BY due_at LIMIT 1",
+        &survey->next_due_at);
+}
+
+static int pause_queue(struct store *store, const char *queue, bool paused)
+{
+    int r =
+        queue || paused ? 0 : sqlite_store_run(store, "UPDATE counts SET paused = 0 WHERE scope = 0", NULL);
+    if (r < 0)
+        return r;
+
+    struct query query = query_begin(store, "INSERT INTO counts VALUES (0, ?1, 0, 0, 0, 0, 0, 0, 0, ?2) "
+                                            "ON CONFLICT DO UPDATE SET paused = ?2");
+    query_bind_text(&query, queue ? queue : "");
+    query_bind_int(&query, paused);
+    query_run(&query);
+    if (query_end(&query) < 0)
+        return query.code;
+    return sqlite_store_run(store, "DELETE FROM counts WHERE scope = 0 AND " UNUSED, NULL);
+}
+
+static int lock_value(struct store *store, const char *key, int64_t *ret_value)
+{
+    struct query query = query_begin(store, "SELECT value FROM named_values WHERE key = ?");
+
+    query_bind_text(&query, key);
+    *ret_value = query_row(&query) ? query_int(&query) : 0;
+    return query_end(&query);
+}
+
+static int set_value(struct store *store, const char *key, int64_t value)
+{
+    struct query query = query_begin(store, "INSERT OR REPLACE INTO named_values VALUES (?, ?)");
+
+    query_bind_text(&query, key);
+    query_bind_int(&query, value);
+    query_run(&query);
+    return query_end(&query);
+}
+
+static const struct store_ops SQLITE_OPS = {
+    .begin = begin,
+    .commit = commit,
+    .rollback = rollback,
+    .close = close_store,
+    .insert = sqlite_insert,
+    .update = sqlite_update,
+    .remove = sqlite_remove,
+    .load = sqlite_load,
+    .list = sqlite_list,
+    .ready = sqlite_ready,
+    .due = sqlite_due,
+    .orphans = sqlite_orphans,
+    .add_edges = add_edges,
+    .take_edges = take_edges,
+    .append_output = append_output,
+    .drop_output = drop_output,
+    .read_output = read_output,
+    .tally = tally,
+    .counts = counts,
+    .survey = survey,
+    .pause = pause_queue,
+    .lock_value = lock_value,
+    .set_value = set_value,
+};
+
+/* Jobs hold secrets in their arguments, and SQLite would let everyone read a file that it creates. */
+static int create_private(struct sqlite_store *store)
+{
+    AUTO_CLOSE int fd = open(store->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0 && (errno != EEXIST || access(store->path, R_OK | W_OK) < 0))
+        return error_set(&store->base.error, -errno, "could not open the store \"%s\": %m", store->path);
+    return 0;
+}
+
+static int open_database(struct sqlite_store *store)
+{
+    int r = create_private(store);
+    if (r < 0)
+        return r;
+
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* it takes a lock for each allocation */
+    int result = sqlite3_open_v2(store->path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (result != SQLITE_OK)
+        return sqlite_store_fail(store, result);
+    sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+    if ((r = sqlite_store_prepare(store)) < 0)
+        return r;
+    r = sqlite_store_run(&store->base,
+                         "SELECT max(ifnull((SELECT max(id) FROM jobs), 0), "
+                         "ifnull((SELECT value FROM named_values WHERE key = 'last_id'), 0))",
+                         &store->last_id);
+    store->committed_last_id = store->last_id;
+    return r;
+}
+
+int sqlite_store_open(const char *state_dir, struct store **ret_store, struct error *error)
+{
+    struct sqlite_store *store = calloc(1, sizeof(*store));
+
+    if (!store || asprintf(&store->path, "%s/" SQLITE_STORE_FILE, state_dir) < 0) {
+        free(store);
+        return error_set(error, -ENOMEM, "out of memory");
+    }
+    store->base.ops = &SQLITE_OPS;
+
+    int r = open_database(store);
+    if (r < 0) {
+        *error = store->base.error;
+        close_store(&store->base);
+        return r;
+    }
+    *ret_store = &store->base;
+    return 0;
+}

@@ -1,0 +1,71 @@
+/* sqlite_internal.h: what the files of the SQLite store share. */
+#pragma once
+
+#include "daemon/store/sqlite.h"
+
+#include <sqlite3.h>
+
+enum { SQLITE_STORE_STATEMENTS = 64 };
+
+struct sqlite_store {
+    struct store base;
+    sqlite3 *db;
+    char *path;
+    int64_t last_id, committed_last_id;
+    /* Prepared on first use, and found again by the address of their text. */
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[SQLITE_STORE_STATEMENTS];
+};
+
+static inline struct sqlite_store *sqlite_store_of(struct store *store)
+{
+    return (struct sqlite_store *)store;
+}
+
+/* A statement in use. Values are bound, and columns read, from left to right. A failure is remembered and
+ * makes the later steps do nothing, so query_end() is the one place to check. */
+struct query {
+    struct sqlite_store *store;
+    sqlite3_stmt *statement;
+    int parameter, column;
+    int code;
+};
+
+/* `sql` is a string literal. Bound text and bytes must stay valid until the statement has run. */
+struct query query_begin(struct store *store, const char *sql);
+void query_bind_int(struct query *query, int64_t value);
+void query_bind_text(struct query *query, const char *text);
+void query_bind_bytes(struct query *query, const void *data, size_t size);
+bool query_row(struct query *query);
+int64_t query_int(struct query *query);
+const char *query_text(struct query *query);
+struct bytes query_bytes(struct query *query);
+/* Makes the statement ready for new values. */
+void query_rewind(struct query *query);
+/* Runs a statement that returns no rows, rewinds it and tells whether it changed any. */
+bool query_run(struct query *query);
+void query_out_of_memory(struct query *query);
+int query_end(struct query *query);
+
+/* Runs a literal statement with no parameters. `ret_value`, unless NULL, gets its first value or 0. */
+int sqlite_store_run(struct store *store, const char *sql, int64_t *ret_value);
+
+/* Explains SQLite's `result` in the store's error, and returns the errno for it. */
+int sqlite_store_fail(struct sqlite_store *store, int result);
+int sqlite_store_damaged(struct sqlite_store *store, const char *how);
+
+/* sqlite_schema.c: checks that the file is a sound store that this version can use, and migrates it. */
+int sqlite_store_prepare(struct sqlite_store *store);
+
+/* sqlite_jobs.c */
+int sqlite_insert(struct store *store, struct job *const *jobs, size_t count, bool *existed);
+int sqlite_update(struct store *store, struct job *const *jobs, size_t count, bool *applied);
+int sqlite_remove(struct store *store, struct job *const *jobs, size_t count);
+int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock, struct job_list *jobs);
+int sqlite_list(struct store *store, const struct store_filter *filter, struct job_list *jobs);
+int sqlite_ready(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
+int sqlite_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
+int sqlite_orphans(struct store *store, int64_t self, struct job_list *jobs);
+int64_t sqlite_submitted_at(struct bytes options);

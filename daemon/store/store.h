@@ -1,0 +1,208 @@
+/* store.h: what the job system needs of a database. It holds no policy: daemon/jobs decides every change.
+ *
+ * - Operations block, and one thread at a time calls them. They return 0 or a negative errno and explain a
+ *   failure in store->error. After a failure inside a transaction the only next call is rollback().
+ * - Every operation takes a batch, so a transaction costs a few round trips however many jobs it moves.
+ * - Those that only read may also be called outside a transaction.
+ * - "Locks" means that no other daemon changes the row until the transaction ends. A store that only one
+ *   daemon can open has nothing to do for it.
+ * - Results are appended to what the caller passes. A record that is read has stored_phase and
+ *   stored_starts set, and carries its input only when it comes from ready().
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "daemon/store/job.h"
+
+enum { STORE_NAME_SIZE = 256 };
+
+/* A read of jobs may stop early once it holds this many bytes of them. */
+enum { STORE_READ_BYTES = 4 << 20 };
+
+/* A buffer used as an array of `type`. */
+#define ITEMS(buffer, type) ((type *)(void *)(buffer).data)
+#define ITEM_COUNT(buffer, type) ((buffer).size / sizeof(type))
+
+struct job_list {
+    struct job **items;
+    size_t count, capacity;
+    bool more; /* the read that filled it stopped at a limit */
+};
+
+#define AUTO_JOB_LIST __attribute__((cleanup(job_list_free)))
+#define AUTO_JOB_REFS __attribute__((cleanup(job_list_release)))
+
+int job_list_add(struct job_list *list, struct job *job);
+/* Frees the jobs too; entries may be NULL. */
+void job_list_free(struct job_list *list);
+/* For a list that only refers to its jobs. */
+void job_list_release(struct job_list *list);
+/* In a list ordered by id. */
+struct job *job_list_find(const struct job_list *list, int64_t id);
+
+struct store_filter {
+    unsigned phases; /* 1 << enum job_phase for each wanted */
+    const char *queue, *batch;
+    bool descending;
+    int64_t after_id; /* 0 from the start */
+    size_t limit;
+    bool lock;
+};
+
+/* `child` waits for `parent`. */
+struct store_edge {
+    int64_t parent, child;
+};
+
+/* Ready jobs that are alike for admission. Looking at each lane's head costs the same for any backlog. */
+struct store_lane {
+    char queue[STORE_NAME_SIZE], type[STORE_NAME_SIZE];
+    bool apart;
+    int64_t head_submitted_at;
+};
+
+struct store_queue {
+    char name[STORE_NAME_SIZE];
+    struct job_counts counts;
+    bool paused;
+};
+
+struct store_survey {
+    struct buffer queues; /* struct store_queue: those with jobs or a pause, in strcmp() order */
+    struct buffer lanes;  /* struct store_lane */
+    bool paused;          /* every queue is */
+    int64_t next_due_at;  /* of any delayed job, or 0 */
+};
+
+void store_survey_free(struct store_survey *survey);
+struct store_queue *store_survey_queue(const struct store_survey *survey, const char *name);
+
+enum store_scope { STORE_QUEUE = 0, STORE_BATCH = 1 };
+
+struct store_tally {
+    enum store_scope scope;
+    char name[STORE_NAME_SIZE];
+    struct job_counts change;
+};
+
+struct store_attempt {
+    int64_t job;
+    int32_t attempt;
+};
+
+/* Bytes of one stream. Positions count both streams together, so they keep the order of writing. A gap
+ * between chunks is output that was not stored; an empty chunk can mark where one ends. */
+struct store_chunk {
+    struct store_attempt of;
+    enum job_stream stream;
+    int64_t position;
+    size_t offset, size; /* in store_output.bytes */
+};
+enum { STORE_CHUNK_BYTES = 256 * 1024 };
+
+struct store_output {
+    struct buffer chunks; /* struct store_chunk */
+    struct buffer bytes;
+    bool more; /* the read that filled it stopped at its limit */
+};
+
+/* Extends the last chunk where it can, and splits at STORE_CHUNK_BYTES. */
+int store_output_add(struct store_output *output, struct store_attempt of, enum job_stream stream,
+                     int64_t position, const void *data, size_t size);
+void store_output_free(struct store_output *output);
+
+struct store_node {
+    int64_t id;
+    char host[STORE_NAME_SIZE];
+    double cpus;
+    int running, max_running;
+    bool draining;
+    struct buffer types; /* each with its NUL */
+    int64_t started_at, seen_at;
+};
+
+struct store;
+
+struct store_ops {
+    /* `ret_now` is the store's clock. Reconnects if need be. */
+    int (*begin)(struct store *store, int64_t *ret_now);
+    /* Durable on return. A failure means that nothing was stored. */
+    int (*commit)(struct store *store);
+    void (*rollback)(struct store *store);
+    void (*close)(struct store *store);
+
+    /* Stores the jobs and gives them ascending ids that were never used before. A job is left out, with
+     * existed[i] set and the id of the other, if an unfinished job (an earlier one of this call included)
+     * has its unique key; or if it has a `submission` and its batch has a job from another submission with
+     * the same type, arguments, environment, directory and input, which then joins this submission. */
+    int (*insert)(struct store *store, struct job *const *jobs, size_t count, bool *existed);
+    /* Writes status and error where the row still has stored_phase and stored_starts, unless that would
+     * bring back a unique key which an unfinished job holds. `applied` is NULL when the caller knows that
+     * every one will apply. No job is given twice. */
+    int (*update)(struct store *store, struct job *const *jobs, size_t count, bool *applied);
+    /* Deletes locked jobs and their output. */
+    int (*remove)(struct store *store, struct job *const *jobs, size_t count);
+
+    /* All those of the ascending `ids` that exist, in that order. */
+    int (*load)(struct store *store, const int64_t *ids, size_t count, bool lock, struct job_list *jobs);
+    int (*list)(struct store *store, const struct store_filter *filter, struct job_list *jobs);
+
+    /* These three lock what they return, and skip what another daemon has locked. */
+    /* The head of a lane: by falling priority, then by id. */
+    int (*ready)(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
+    /* Jobs of a delayed or final phase with due_at <= `until`, the earliest first. */
+    int (*due)(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
+    /* Every running job whose daemon is gone: any but `self` on a store that is not shared, otherwise one
+     * with no lease or an expired one. */
+    int (*orphans)(struct store *store, int64_t self, struct job_list *jobs);
+
+    /* Edges that are already there are ignored. */
+    int (*add_edges)(struct store *store, const struct store_edge *edges, size_t count);
+    /* Deletes at most `limit` edges from `parents` and appends them to `edges`. */
+    int (*take_edges)(struct store *store, const int64_t *parents, size_t count, size_t limit,
+                      struct buffer *edges);
+
+    /* A chunk replaces one at the same position. */
+    int (*append_output)(struct store *store, const struct store_output *output);
+    int (*drop_output)(struct store *store, const struct store_attempt *attempts, size_t count);
+    /* Chunks of `attempts` in that order, the first attempt's from `position`, until `max_bytes` is passed.
+     */
+    int (*read_output)(struct store *store, const struct store_attempt *attempts, size_t count,
+                       int64_t position, size_t max_bytes, struct store_output *output);
+
+    /* The store keeps counts only through this, so that reading them never scans jobs. */
+    int (*tally)(struct store *store, const struct store_tally *tallies, size_t count);
+    /* Zeros for a name that has no jobs. */
+    int (*counts)(struct store *store, enum store_scope scope, const char *name,
+                  struct job_counts *ret_counts);
+    int (*survey)(struct store *store, struct store_survey *survey);
+
+    /* `queue` is NULL for the pause of every queue; lifting that lifts all others too. */
+    int (*pause)(struct store *store, const char *queue, bool paused);
+    /* Named numbers, 0 until set. Reading one locks it even then, so it also serves as a mutex. */
+    int (*lock_value)(struct store *store, const char *key, int64_t *ret_value);
+    int (*set_value)(struct store *store, const char *key, int64_t value);
+
+    /* Shared stores only. Records the node, extends its lease to `lease_ns` from now (0 gives it up), and
+     * appends to `cancelling` the ids of its running jobs that have that flag. */
+    int (*heartbeat)(struct store *store, const struct store_node *node, int64_t lease_ns,
+                     struct buffer *cancelling);
+    /* Shared stores only. Appends a struct store_node for each with a lease; the caller frees `types`. */
+    int (*nodes)(struct store *store, struct buffer *nodes);
+};
+
+struct store {
+    const struct store_ops *ops;
+    bool shared;
+    struct error error;
+
+    /* Set by the caller before the first transaction. A shared store calls it, from any thread, when another
+     * daemon or an application has added ready jobs, finished some or asked for a cancellation. */
+    void (*changed)(void *context);
+    void *changed_context;
+};
+
+/* SQLite in `state_dir` if `url` is NULL. Creates or migrates the schema; never replaces what it finds. */
+int store_open(const char *state_dir, const char *url, const char *password_file, struct store **ret_store,
+               struct error *error);
