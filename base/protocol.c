@@ -77,6 +77,28 @@ json_t *protocol_text(const char *text)
     return text ? protocol_bytes(text, strlen(text)) : json_null();
 }
 
+json_t *protocol_message(const char *text)
+{
+    AUTO_BUFFER struct buffer inert = {0};
+
+    if (!text)
+        return json_null();
+    text_escape(&inert, text, strlen(text), TEXT_MULTILINE);
+    return inert.failed ? NULL : json_string_nocheck(buffer_string(&inert));
+}
+
+void protocol_set(json_t **object, const char *key, json_t *value)
+{
+    if (json_object_set_new_nocheck(*object, key, value) < 0)
+        json_decrefp(object);
+}
+
+void protocol_append(json_t **array, json_t *value)
+{
+    if (json_array_append_new(*array, value) < 0)
+        json_decrefp(array);
+}
+
 int protocol_get_bytes(const json_t *value, struct buffer *out)
 {
     if (json_is_string(value)) {

@@ -9,6 +9,7 @@
 enum {
     PROTOCOL_MAX_REQUEST_BYTES = 8 << 20,
     PROTOCOL_MAX_REQUEST_VALUES = 1 << 17, /* a parsed value costs a hundred times its shortest spelling */
+    PROTOCOL_MAX_EACH = 1000,              /* jobs in one submit */
 };
 
 /* A string if `data` is UTF-8 without a NUL, or else {"base64": "..."}. NULL without memory. */
@@ -16,6 +17,14 @@ json_t *protocol_bytes(const void *data, size_t size);
 
 /* The same for a C string. NULL gives null. */
 json_t *protocol_text(const char *text);
+
+/* For text that is only ever shown: always a string, and inert. NULL gives null. */
+json_t *protocol_message(const char *text);
+
+/* Add `value`, which they take over. Without memory they free the container and leave NULL, which later calls
+ * accept, so that a message is whole or missing. */
+void protocol_set(json_t **object, const char *key, json_t *value);
+void protocol_append(json_t **array, json_t *value);
 
 /* Appends the bytes that either form stands for. Returns 0, -EINVAL or -ENOMEM. */
 int protocol_get_bytes(const json_t *value, struct buffer *out);

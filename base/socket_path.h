@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #define SYSTEM_SOCKET_PATH "/run/gmpd/gmpd.sock"
+#define USER_INSTANCE_SOCKET_FORMAT "/run/gmpd/users/%s.sock" /* of gmpd@USER.service */
 
 /* The socket of a daemon that this user starts, or NULL without memory. The caller frees it.
  * Root gets SYSTEM_SOCKET_PATH, and others gmpd/gmpd.sock in $XDG_RUNTIME_DIR, or failing that in

@@ -1,1 +1,4 @@
-gmpd_library(gmpd_control SOURCES client.c control.c listener.c request.c LIBS gmpd_protocol ev)
+gmpd_library(gmpd_control
+    SOURCES client.c control.c fields.c job_call.c job_commands.c job_json.c listener.c output.c request.c
+            submission.c
+    LIBS gmpd_protocol $<TARGET_NAME_IF_EXISTS:gmpd_jobs> ev)

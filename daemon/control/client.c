@@ -41,6 +41,13 @@ static void count_partial(struct client *client)
     client->partial = client->reader.scanned;
 }
 
+void control_charge(struct control_request *request, size_t bytes)
+{
+    request->cost += bytes;
+    request->client->cost += bytes;
+    request->client->control->cost += bytes;
+}
+
 static struct control_request *add_request(struct client *client, json_t *body, size_t line_size)
 {
     struct control_request *request = malloc(sizeof *request);
@@ -50,15 +57,11 @@ static struct control_request *add_request(struct client *client, json_t *body, 
         client->output.failed = true;
         return NULL;
     }
-    *request = (struct control_request){.client = client,
-                                        .loop = client->control->loop,
-                                        .peer = client->peer,
-                                        .body = body,
-                                        .cost = 4 * line_size + REQUEST_OVERHEAD};
+    *request = (struct control_request){
+        .client = client, .loop = client->control->loop, .peer = client->peer, .body = body};
     STAILQ_INSERT_TAIL(&client->requests, request, link);
     client->newest = request;
-    client->cost += request->cost;
-    client->control->cost += request->cost;
+    control_charge(request, 4 * line_size + REQUEST_OVERHEAD);
     return request;
 }
 
@@ -215,6 +218,8 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
         client_close(client, (int)count, count == -ENOMEM ? "out of memory" : NULL);
         return;
     }
+    if (count == 0 && client_check_hangup(client))
+        return;
     if (count == 0) {
         client->input_ended = true;
         buffer_append(&client->reader.input, "\n", 1); /* the last line needs none of its own */
@@ -232,12 +237,14 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 }
 
 /* The end of its input is not enough: a client may shut down only that half and wait for its replies. */
-void client_check_hangup(struct client *client)
+bool client_check_hangup(struct client *client)
 {
     struct pollfd state = {.fd = client->readable.fd};
+    bool gone = poll(&state, 1, 0) > 0;
 
-    if (poll(&state, 1, 0) > 0)
+    if (gone)
         client_close(client, 0, NULL);
+    return gone;
 }
 
 int client_open(struct control *control, int fd)

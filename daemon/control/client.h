@@ -61,8 +61,8 @@ void client_close(struct client *client, int code, const char *farewell);
 /* Whether closing it would interrupt nothing that it is still taking part in. */
 bool client_is_idle(const struct client *client);
 
-/* Closes a client that hung up while its socket was not being read. */
-void client_check_hangup(struct client *client);
+/* Closes the client, and returns true, if it has hung up. */
+bool client_check_hangup(struct client *client);
 
 /* Has the client's requests looked at again once the current callback returns. */
 void client_wake(struct client *client);

@@ -49,11 +49,13 @@ struct control_command {
     bool concurrent; /* may start while the client's earlier concurrent requests are pending */
 };
 
+#define CONTROL_FIELDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* The table must outlive `control`. */
 int control_add_commands(struct control *control, const struct control_command *commands, size_t count,
                          void *context);
 
-/* submit, run, wait, jobs, show, why, logs, cancel, retry, prune, pause, resume and drain. */
+/* submit, run, wait, count, jobs, show, why, logs, cancel, retry, prune, pause, resume, drain and nodes. */
 int control_add_job_commands(struct control *control, struct jobs *jobs);
 
 /* Ends the request with "ok": true and the fields of `result`, which it takes over. NULL, which is what
@@ -81,6 +83,9 @@ struct control_hooks {
 
 /* Hooks are called from the loop, never from inside a control_ call other than control_free(). */
 void control_set_hooks(struct control_request *request, const struct control_hooks *hooks, void *state);
+
+/* Counts memory held for a concurrent request, from its handler, against its client's allowance. */
+void control_charge(struct control_request *request, size_t bytes);
 
 const struct ucred *control_peer(const struct control_request *request);
 struct ev_loop *control_loop(const struct control_request *request);

@@ -1,10 +1,9 @@
 /* request.c: one request, from finding its command to its reply. */
 #include "daemon/control/client.h"
 
-#include "base/cleanup.h"
-#include "base/text.h"
-
+#include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *code_name(int code)
@@ -23,27 +22,19 @@ static const char *code_name(int code)
     case EBUSY:
     case ENOMEM:
     case ENOSPC:
-    case ESHUTDOWN:
         return "unavailable";
+    case ESHUTDOWN:
+        return "stopping";
     default:
         return "failed";
     }
 }
 
-/* Messages quote what clients sent, and are for showing, so they are made inert and always a string. */
-static json_t *message_value(const char *text)
-{
-    AUTO_BUFFER struct buffer inert = {0};
-
-    text_escape(&inert, text, strlen(text), TEXT_MULTILINE);
-    return json_string(buffer_string(&inert));
-}
-
 json_t *request_failure(int code, const struct error *error)
 {
     return json_pack("{sb ss so so*}", "ok", false, "code", code_name(code), "error",
-                     message_value(error->message), "hint",
-                     error->hint[0] ? message_value(error->hint) : NULL);
+                     protocol_message(error->message), "hint",
+                     error->hint[0] ? protocol_message(error->hint) : NULL);
 }
 
 static void request_free(struct control_request *request)
@@ -65,8 +56,7 @@ static void end(struct control_request *request, json_t *reply)
 
 void control_reply(struct control_request *request, json_t *result)
 {
-    if (result && json_object_set_new_nocheck(result, "ok", json_true()) < 0)
-        json_decref(TAKE_PTR(result));
+    protocol_set(&result, "ok", json_true());
     end(request, result);
 }
 

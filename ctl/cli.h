@@ -1,0 +1,133 @@
+/* cli.h: gmpctl's tables of commands and options, which feed its parser, help, manual and completion. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum exit_status { STATUS_OK, STATUS_FAILED, STATUS_USAGE, STATUS_UNREACHABLE };
+
+enum option_id {
+    OPT_EACH,
+    OPT_NULL,
+    OPT_MAX_ARGS,
+    OPT_QUEUE,
+    OPT_PRIORITY,
+    OPT_BATCH,
+    OPT_ATTEMPTS,
+    OPT_TIMEOUT,
+    OPT_DELAY,
+    OPT_AFTER,
+    OPT_UNIQUE,
+    OPT_CPUS,
+    OPT_MEMORY,
+    OPT_ENV,
+    OPT_CWD,
+    OPT_STDIN,
+    OPT_AT_MOST_ONCE,
+    OPT_ALL,
+    OPT_STATE,
+    OPT_LIMIT,
+    OPT_FOLLOW,
+    OPT_ATTEMPT,
+    OPT_OLDER_THAN,
+    OPT_DETAIL,
+    OPT_DURATION,
+    OPT_OUTPUT,
+    OPT_FOLDED,
+    OPT_INTERVAL,
+    OPT_JSON,
+    OPT_SOCKET,
+    OPT_HELP,
+    OPTION_COUNT
+};
+
+#define OPT(name) (UINT64_C(1) << OPT_##name)
+#define COMMON_OPTIONS (OPT(JSON) | OPT(SOCKET) | OPT(HELP))
+
+enum value_kind {
+    VALUE_NONE,
+    VALUE_NAME,
+    VALUE_PATH,
+    VALUE_STATES, /* may be repeated */
+    VALUE_INTEGER,
+    VALUE_COUNT,    /* 1 or more */
+    VALUE_AMOUNT,   /* 0 or more */
+    VALUE_DURATION, /* becomes seconds */
+    VALUE_SIZE,
+    VALUE_CPUS,
+    VALUE_IDS,      /* may be repeated */
+    VALUE_VARIABLE, /* may be repeated */
+};
+
+struct cli_option {
+    const char *name;
+    enum value_kind kind;
+    char letter;
+    const char *value_name;
+    const char *field; /* of the request that takes its value, or NULL if gmpctl uses it */
+    const char *help;
+};
+
+struct invocation {
+    const struct cli_command *command;
+    json_t *values[OPTION_COUNT]; /* NULL unless given */
+    json_t *request;              /* the command's name and the options that are fields */
+    char **operands;
+    int operand_count;
+};
+
+enum { ANY_NUMBER = INT32_MAX };
+
+struct cli_command {
+    const char *name;
+    const char *operands; /* as the usage line shows them */
+    int min_operands, max_operands;
+    uint64_t options;
+    bool takes_job;                                  /* its options end at the first operand */
+    int (*run)(const struct invocation *invocation); /* returns the exit status */
+    const char *heading;                             /* of the group that starts with it */
+    const char *summary;
+    const char *description;
+};
+
+extern const struct cli_option cli_options[OPTION_COUNT];
+extern const struct cli_command cli_commands[]; /* ends with a zeroed one */
+extern const char *const job_states[];          /* ends with NULL */
+
+/* Fills in a zeroed invocation, which must be freed whatever the exit status that this returns. It is left
+ * without a command if there is nothing more to do, as after --help. */
+int cli_parse(int argc, char **argv, struct invocation *invocation);
+void invocation_free(struct invocation *invocation);
+
+/* Says so if there is none. */
+const struct cli_command *cli_find_command(const char *name);
+
+static inline bool cli_takes(const struct cli_command *command, int option)
+{
+    return (command->options | COMMON_OPTIONS) >> option & 1;
+}
+
+static inline bool given(const struct invocation *invocation, enum option_id option)
+{
+    return invocation->values[option] != NULL;
+}
+
+void help_overview(FILE *out);
+void help_command(FILE *out, const struct cli_command *command);
+
+/* Updates `*value`, which is NULL or what the same option gave before, from the option's text. */
+int cli_parse_value(enum value_kind kind, const char *text, json_t **value, struct error *error);
+
+/* Prints the complaint and where to find help. Returns STATUS_USAGE. `command` may be NULL. */
+int usage_error(const struct cli_command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Puts the operands in the request as "ids", checking that they, --batch or --all choose the jobs. */
+int cli_select_jobs(const struct invocation *invocation);
+
+/* The same for a command that takes one job, as "id". */
+int cli_select_job(const struct invocation *invocation);

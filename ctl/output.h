@@ -1,0 +1,25 @@
+/* output.h: writes the output events of run and logs: exactly to a file or pipe, and inert to a terminal. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <jansson.h>
+
+struct output_stream {
+    bool terminal;
+    struct buffer pending; /* on a terminal, the start of a character whose end is in the next event */
+};
+
+struct output {
+    struct output_stream out, err;
+    bool json;
+};
+
+void output_init(struct output *output, bool json);
+
+/* A failed write is left in ferror(stdout). */
+int output_event(struct output *output, json_t *event, struct error *error);
+
+/* Writes what is held back, and frees it. */
+void output_finish(struct output *output);

@@ -1,0 +1,187 @@
+#include "ctl/print.h"
+
+#include "base/clock.h"
+#include "base/protocol.h"
+#include "base/text.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <wchar.h>
+
+int report(int status, const struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    buffer_append_string(&text, "gmpctl: ");
+    text_escape(&text, error->message, strlen(error->message), TEXT_MULTILINE);
+    if (error->hint[0]) {
+        buffer_append_string(&text, "\nhint: ");
+        text_escape(&text, error->hint, strlen(error->hint), TEXT_MULTILINE);
+    }
+    fflush(stdout);
+    fprintf(stderr, "%s\n", buffer_string(&text));
+    return status;
+}
+
+int complain(int status, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    char message[16384]; /* room for a backtrace */
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    text_escape(&text, message, strlen(message), TEXT_MULTILINE);
+    fflush(stdout);
+    fprintf(stderr, "gmpctl: %s\n", buffer_string(&text));
+    return status;
+}
+
+void print_json(json_t *value)
+{
+    json_object_del(value, "ok");
+    json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    putchar('\n');
+}
+
+json_t *value_at(const json_t *object, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    json_t *member = json_object_getn(object, path, length);
+
+    if (path[length])
+        return value_at(member, path + length + 1);
+    return json_is_null(member) ? NULL : member;
+}
+
+long long integer_at(const json_t *object, const char *path)
+{
+    return json_integer_value(value_at(object, path));
+}
+
+double number_at(const json_t *object, const char *path)
+{
+    return json_number_value(value_at(object, path));
+}
+
+bool flag_at(const json_t *object, const char *path)
+{
+    return json_is_true(value_at(object, path));
+}
+
+const char *string_at(const json_t *object, const char *path)
+{
+    const char *string = json_string_value(value_at(object, path));
+
+    return string ? string : "";
+}
+
+void append_text(struct buffer *out, const json_t *value)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+
+    if (protocol_get_bytes(value, &bytes) < 0)
+        buffer_append_string(out, "-");
+    else
+        text_escape(out, bytes.data, bytes.size, TEXT_ONE_LINE);
+}
+
+void append_words(struct buffer *out, const json_t *words)
+{
+    AUTO_BUFFER struct buffer word = {0};
+
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        buffer_clear(&word);
+        protocol_get_bytes(json_array_get(words, i), &word);
+        buffer_append_string(out, i > 0 ? " " : "");
+        text_quote(out, word.data, word.size);
+    }
+}
+
+void append_command(struct buffer *out, const json_t *job)
+{
+    append_text(out, value_at(job, "type"));
+    buffer_append_string(out, json_array_size(value_at(job, "args")) > 0 ? " " : "");
+    append_words(out, value_at(job, "args"));
+}
+
+struct unit_text format_seconds(double seconds)
+{
+    return format_duration(seconds > 0 ? (int64_t)(seconds * (double)NS_PER_SECOND) : 0);
+}
+
+struct unit_text format_time(double since_epoch)
+{
+    struct unit_text result = {""};
+    time_t whole = (time_t)since_epoch;
+    struct tm local;
+
+    if (localtime_r(&whole, &local))
+        strftime(result.text, sizeof result.text, "%F %T", &local);
+    return result;
+}
+
+double seconds_since_epoch(void)
+{
+    return clock_seconds(clock_wall_ns());
+}
+
+int terminal_width(int fd)
+{
+    struct winsize size;
+
+    if (ioctl(fd, TIOCGWINSZ, &size) < 0)
+        return 0;
+    return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+/* Loads a locale only when it first meets a character that needs one, which keeps starting up quick. */
+static int character_columns(uint32_t character)
+{
+    static bool has_locale;
+
+    if (character < 0x80)
+        return 1;
+    if (!has_locale && MB_CUR_MAX == 1)
+        setlocale(LC_CTYPE, "C.UTF-8");
+    has_locale = true;
+
+    int columns = wcwidth((wchar_t)character);
+    return columns < 0 ? 1 : columns;
+}
+
+static size_t measure(const char *text, size_t size, int limit, int *ret_columns)
+{
+    size_t at = 0;
+
+    for (*ret_columns = 0; at < size;) {
+        uint32_t character = '?';
+        size_t length = text_decode_utf8(text + at, size - at, &character);
+        int columns = character_columns(character);
+        if (*ret_columns + columns > limit)
+            break;
+        *ret_columns += columns;
+        at += length > 0 ? length : 1;
+    }
+    return at;
+}
+
+int text_columns(const char *text, size_t size)
+{
+    int columns;
+
+    measure(text, size, INT32_MAX - 2, &columns);
+    return columns;
+}
+
+size_t text_fit(const char *text, size_t size, int columns)
+{
+    int used;
+
+    return measure(text, size, columns, &used);
+}

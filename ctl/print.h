@@ -1,0 +1,47 @@
+/* print.h: showing what the daemon sent. Whatever came from a job or a user is made inert on the way. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/units.h"
+
+#include <jansson.h>
+
+/* Print to standard error, and return `status`. */
+int report(int status, const struct error *error);
+int complain(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* One line of ASCII, without the fields that only frame a reply. */
+void print_json(json_t *value);
+
+/* The member at a dotted path, such as "jobs.running". What is missing reads as NULL, zero or "". */
+json_t *value_at(const json_t *object, const char *path);
+long long integer_at(const json_t *object, const char *path);
+double number_at(const json_t *object, const char *path);
+bool flag_at(const json_t *object, const char *path);
+const char *string_at(const json_t *object, const char *path);
+
+/* Appends protocol text as one line, or "-" for null. */
+void append_text(struct buffer *out, const json_t *value);
+
+/* Appends a list of protocol text as a shell would take it. */
+void append_words(struct buffer *out, const json_t *words);
+
+/* Appends a job's type and arguments. */
+void append_command(struct buffer *out, const json_t *job);
+
+struct unit_text format_seconds(double seconds);
+struct unit_text format_time(double since_epoch); /* local: "2027-01-02 10:45:00" */
+double seconds_since_epoch(void);
+
+static inline const char *plural(long long count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* The width of the terminal, or 0 if `fd` is not one. */
+int terminal_width(int fd);
+
+/* The columns that inert text takes, and the bytes of it that fit in `columns`. */
+int text_columns(const char *text, size_t size);
+size_t text_fit(const char *text, size_t size, int columns);

@@ -1,0 +1,168 @@
+/* run.c: run and logs, which print a stream of output events. */
+#include "base/cleanup.h"
+#include "ctl/commands.h"
+#include "ctl/connection.h"
+#include "ctl/output.h"
+#include "ctl/print.h"
+
+#include <signal.h>
+#include <string.h>
+
+/* Bounds the wait when a signal arrives just before the poll. */
+enum { SIGNAL_CHECK_MS = 1000 };
+
+static volatile sig_atomic_t caught_signal;
+
+struct run {
+    const struct invocation *invocation;
+    struct connection connection;
+    struct output output;
+    long long id;  /* 0 until it is accepted */
+    bool borrowed; /* --unique gave somebody else's job, which is not ours to cancel */
+    bool cancelled;
+};
+
+static void note_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* The same signal again gets its default action. One that the caller ignores stays ignored. */
+static void catch_signals(void)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGPIPE};
+
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        struct sigaction old, action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+        if (signals[i] != SIGPIPE)
+            action.sa_flags |= (int)SA_RESETHAND;
+        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(signals[i], &action, NULL);
+    }
+}
+
+/* On a connection of its own, since the run's is busy until the job ends. */
+static void cancel_job(struct run *run)
+{
+    struct invocation cancel = *run->invocation;
+    json_auto_t *request = json_pack("{ss s[I]}", "command", "cancel", "ids", run->id);
+    json_auto_t *reply = NULL;
+
+    cancel.request = request;
+    run->cancelled = true;
+    ask(&cancel, QUERY_TIMEOUT_MS, &reply);
+}
+
+/* Takes events until the reply. Returns -EINTR if it leaves early because of a signal. */
+static int stream_run(struct run *run, json_t **ret_reply, struct error *error)
+{
+    for (;;) {
+        bool unwritable = ferror(stdout) || caught_signal == SIGPIPE;
+        if ((caught_signal || unwritable) && run->id && !run->borrowed && !run->cancelled)
+            cancel_job(run);
+        if (run->id && (unwritable || (caught_signal && run->borrowed)))
+            return -EINTR;
+
+        json_auto_t *message = NULL;
+        int r = connection_receive(&run->connection, SIGNAL_CHECK_MS, &message, error);
+        if (r == -ETIMEDOUT || r == -EINTR)
+            continue;
+        if (r < 0 || is_reply(message)) {
+            *ret_reply = TAKE_PTR(message);
+            return r;
+        }
+        if (strcmp(string_at(message, "event"), "accepted") == 0) {
+            run->id = integer_at(message, "id");
+            run->borrowed = flag_at(message, "existed");
+        }
+        r = output_event(&run->output, message, error);
+        if (r < 0)
+            return r;
+    }
+}
+
+/* Like a shell, it is silent about a job that chose its own exit code and said nothing more. */
+static int job_status(const json_t *job)
+{
+    const char *state = string_at(job, "state"), *cause = string_at(job, "error");
+    long long code = integer_at(job, "exit_code");
+    char plain[64];
+
+    if (strcmp(state, "succeeded") == 0)
+        return STATUS_OK;
+    snprintf(plain, sizeof plain, "exited with code %lld", code);
+    if (strcmp(state, "cancelled") == 0)
+        complain(0, "job %lld was cancelled%s%s", integer_at(job, "id"), cause[0] ? ": " : "", cause);
+    else if (cause[0] && strcmp(cause, plain) != 0)
+        complain(0, "job %lld failed: %s", integer_at(job, "id"), cause);
+    return code > 0 && code <= 255 ? (int)code : STATUS_FAILED;
+}
+
+static int start_and_stream(struct run *run)
+{
+    json_auto_t *reply = NULL;
+    struct error error;
+
+    int r = connection_open(&run->connection, run->invocation, &error);
+    if (r < 0)
+        return report_failure(r, &error);
+    catch_signals();
+    r = connection_send(&run->connection, run->invocation->request, &error);
+    if (r == 0)
+        r = stream_run(run, &reply, &error);
+    output_finish(&run->output);
+    if (r == -EINTR)
+        return STATUS_FAILED;
+    if (r == -ENOTCONN && run->id)
+        error_hint(&error, "Job %lld is kept. When gmpd is back, follow it with gmpctl logs -f %lld.",
+                   run->id, run->id);
+    if (r < 0)
+        return report_failure(r, &error);
+    if (run->output.json)
+        print_json(reply);
+    return job_status(value_at(reply, "job"));
+}
+
+int command_run(const struct invocation *invocation)
+{
+    struct run run = {.invocation = invocation, .connection = CONNECTION_INIT};
+    int status = describe_job(invocation);
+    if (status != STATUS_OK)
+        return status;
+
+    output_init(&run.output, given(invocation, OPT_JSON));
+    status = start_and_stream(&run);
+    connection_close(&run.connection);
+    if (caught_signal) {
+        /* Dying of the signal is what makes a shell stop the loop that it is in. */
+        fflush(stdout);
+        signal(caught_signal, SIG_DFL);
+        raise(caught_signal);
+    }
+    return status;
+}
+
+int command_logs(const struct invocation *invocation)
+{
+    AUTO_CONNECTION struct connection connection = CONNECTION_INIT;
+    AUTO(output_finish) struct output output;
+    struct error error;
+
+    output_init(&output, given(invocation, OPT_JSON));
+    int status = cli_select_job(invocation);
+    if (status != STATUS_OK)
+        return status;
+
+    int r = connection_open(&connection, invocation, &error);
+    if (r == 0)
+        r = connection_send(&connection, invocation->request, &error);
+    while (r == 0) {
+        json_auto_t *message = NULL;
+        r = connection_receive(&connection, NO_TIMEOUT, &message, &error);
+        if (r == 0 && (is_reply(message) || ferror(stdout)))
+            return STATUS_OK; /* main() reports a failed write */
+        if (r == 0)
+            r = output_event(&output, message, &error);
+    }
+    return report_failure(r, &error);
+}

@@ -1,0 +1,124 @@
+/* wait.c: waiting for jobs, and saying which did not succeed. */
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "ctl/commands.h"
+#include "ctl/connection.h"
+#include "ctl/print.h"
+#include "ctl/progress.h"
+
+#include <string.h>
+
+enum { REDRAW_MS = 1000, MAX_LISTED = 10 };
+
+struct meter {
+    struct progress progress;
+    struct progress_counts counts;
+};
+
+static struct progress_counts read_counts(const json_t *message)
+{
+    const json_t *counts = value_at(message, "counts");
+    long long unsuccessful = integer_at(counts, "failed") + integer_at(counts, "cancelled");
+
+    return (struct progress_counts){.queued = integer_at(counts, "queued"),
+                                    .running = integer_at(counts, "running"),
+                                    .finished = integer_at(counts, "succeeded") + unsuccessful,
+                                    .unsuccessful = unsuccessful};
+}
+
+/* Without a message, it redraws the last counts. */
+static void draw(struct meter *meter, const json_t *message)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    if (message)
+        meter->counts = read_counts(message);
+    progress_update(&meter->progress, &meter->counts, clock_seconds(clock_monotonic_ns()));
+    progress_render(&meter->progress, terminal_width(STDERR_FILENO) - 1, &line);
+    fprintf(stderr, "\r%s\033[K", buffer_string(&line));
+}
+
+static int await_reply(const struct invocation *invocation, struct meter *meter, json_t **ret_reply,
+                       struct error *error)
+{
+    AUTO_CONNECTION struct connection connection = CONNECTION_INIT;
+
+    int r = connection_open(&connection, invocation, error);
+    if (r == 0)
+        r = connection_send(&connection, invocation->request, error);
+    while (r == 0) {
+        json_auto_t *message = NULL;
+        r = connection_receive(&connection, meter->progress.started ? REDRAW_MS : NO_TIMEOUT, &message,
+                               error);
+        if (r == -ETIMEDOUT || (r == 0 && (meter->progress.started || !is_reply(message))))
+            draw(meter, message);
+        if (r == 0 && is_reply(message)) {
+            *ret_reply = TAKE_PTR(message);
+            break;
+        }
+        if (r == -ETIMEDOUT ||
+            (r == -ENOTCONN && connection_resume(&connection, invocation, invocation->request)))
+            r = 0;
+    }
+    return r;
+}
+
+static void list_unsuccessful(const json_t *jobs)
+{
+    for (size_t i = 0; i < json_array_size(jobs) && i < MAX_LISTED; i++) {
+        const json_t *job = json_array_get(jobs, i);
+        const char *cause = string_at(job, "error");
+        complain(0, "job %lld %s%s%.*s", integer_at(job, "id"),
+                 strcmp(string_at(job, "state"), "failed") == 0 ? "failed" : "was cancelled",
+                 cause[0] ? ": " : "", (int)strcspn(cause, "\n"), cause);
+    }
+}
+
+static void explain_failures(const struct invocation *invocation, const json_t *reply)
+{
+    struct progress_counts counts = read_counts(reply);
+    const json_t *listed = value_at(reply, "unsuccessful");
+    const char *batch = json_string_value(invocation->values[OPT_BATCH]);
+    AUTO_BUFFER struct buffer filter = {0};
+    struct error error;
+
+    list_unsuccessful(listed);
+    if ((long long)json_array_size(listed) == counts.unsuccessful && counts.unsuccessful <= MAX_LISTED)
+        return;
+    if (batch) {
+        buffer_append_string(&filter, " --batch ");
+        text_quote(&filter, batch, strlen(batch));
+    }
+    error_set(&error, 0, "of %lld job%s, %lld failed and %lld cancelled", counts.finished,
+              plural(counts.finished), integer_at(reply, "counts.failed"),
+              integer_at(reply, "counts.cancelled"));
+    error_hint(&error, "List them with gmpctl jobs --state failed,cancelled%s", buffer_string(&filter));
+    report(0, &error);
+}
+
+int command_wait(const struct invocation *invocation)
+{
+    struct meter meter = {.progress.only_unfinished = given(invocation, OPT_ALL)};
+    json_auto_t *reply = NULL;
+    struct error error;
+
+    int status = cli_select_jobs(invocation);
+    if (status != STATUS_OK)
+        return status;
+    if (isatty(STDERR_FILENO))
+        json_object_set_new(invocation->request, "progress", json_true());
+
+    int r = await_reply(invocation, &meter, &reply, &error);
+    if (meter.progress.started)
+        fputc('\n', stderr);
+    if (r < 0)
+        return report_failure(r, &error);
+
+    bool failed = read_counts(reply).unsuccessful > 0;
+    if (given(invocation, OPT_JSON))
+        print_json(reply);
+    else if (failed)
+        explain_failures(invocation, reply);
+    return failed ? STATUS_FAILED : STATUS_OK;
+}

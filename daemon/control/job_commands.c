@@ -1,0 +1,271 @@
+/* job_commands.c: the table of job commands, and those that ask one thing of the job system. */
+#include "base/cleanup.h"
+#include "base/protocol.h"
+#include "daemon/control/job_call.h"
+#include "daemon/control/job_json.h"
+#include "daemon/control/submission.h"
+
+#include <string.h>
+
+/* Small enough that rendering one holds up the loop for only a millisecond or two. */
+enum { PAGE_JOBS = 250, PAGE_BYTES = 1 << 20 };
+
+static json_t *render_nothing(const struct jobs_reply *reply)
+{
+    (void)reply;
+    return json_object();
+}
+
+static json_t *render_job(const struct jobs_reply *reply)
+{
+    return json_pack("{so so*}", "job", job_json(reply->jobs[0]), "reason",
+                     reply->text ? protocol_message(reply->text) : NULL);
+}
+
+static json_t *render_changed(const struct jobs_reply *reply)
+{
+    return json_pack("{sI so*}", "changed", (json_int_t)reply->changed, "reason",
+                     reply->text ? protocol_message(reply->text) : NULL);
+}
+
+static json_t *page_of_jobs(const struct jobs_reply *reply)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0, size = 0; i < reply->count && size < PAGE_BYTES; i++) {
+        protocol_append(&list, job_json(reply->jobs[i]));
+        size += job_spec_size(&reply->jobs[i]->spec);
+    }
+    return list;
+}
+
+static json_t *render_page(const struct jobs_reply *reply)
+{
+    json_t *list = page_of_jobs(reply);
+
+    return json_pack("{sb so}", "more", reply->more || json_array_size(list) < reply->count, "jobs", list);
+}
+
+static json_t *render_counts(const struct jobs_reply *reply)
+{
+    return json_pack("{so}", "counts", counts_json(&reply->counts));
+}
+
+static json_t *render_wait(const struct jobs_reply *reply)
+{
+    return json_pack("{so so}", "counts", counts_json(&reply->counts), "unsuccessful", page_of_jobs(reply));
+}
+
+static json_t *render_nodes(const struct jobs_reply *reply)
+{
+    json_t *list = json_array();
+
+    for (const struct node_view *node = reply->nodes; node < reply->nodes + reply->count; node++)
+        protocol_append(&list,
+                        json_pack("{sI so sf si si sb so so so}", "id", (json_int_t)node->id, "host",
+                                  protocol_text(node->host), "cpus", node->cpus, "running", node->running,
+                                  "max_running", node->max_running, "draining", node->draining, "types",
+                                  words_json(node->types), "started_at", seconds_json(node->started_at),
+                                  "seen_at", seconds_json(node->seen_at)));
+    return json_pack("{so}", "nodes", list);
+}
+
+static void look_up(struct control_request *request, json_t *body, struct jobs *jobs,
+                    __typeof__(jobs_show) *ask)
+{
+    struct fields fields = {.body = body};
+    int64_t id = field_integer(&fields, "id", 1, INT64_MAX);
+
+    if (id == 0)
+        field_reject(&fields, "id", "given");
+    struct job_call *call = job_call_new(request, &fields, render_job);
+    if (call)
+        job_call_started(call, ask(jobs, id, job_call_reply, call));
+}
+
+static void handle_show(struct control_request *request, json_t *body, void *jobs)
+{
+    look_up(request, body, jobs, jobs_show);
+}
+
+static void handle_why(struct control_request *request, json_t *body, void *jobs)
+{
+    look_up(request, body, jobs, jobs_why);
+}
+
+static unsigned read_states(struct fields *fields)
+{
+    const json_t *names = field_value(fields, "states");
+    bool valid = !names || json_is_array(names);
+    unsigned states = 0;
+
+    for (size_t i = 0; valid && i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        unsigned state = 0;
+        while (name && state < JOB_STATES && strcmp(name, job_state_name(state)) != 0)
+            state++;
+        valid = name && state < JOB_STATES;
+        states |= 1U << state;
+    }
+    if (!valid)
+        field_reject(fields, "states", "a list of queued, running, succeeded, failed or cancelled");
+    return states;
+}
+
+static void handle_jobs(struct control_request *request, json_t *body, void *jobs)
+{
+    struct fields fields = {.body = body};
+    struct jobs_filter filter = {.states = read_states(&fields)};
+
+    filter.queue = field_name(&fields, "queue");
+    filter.batch = field_name(&fields, "batch");
+    filter.descending = field_flag(&fields, "descending");
+    filter.after_id = field_integer(&fields, "after", 0, INT64_MAX);
+    filter.limit = (size_t)field_integer(&fields, "limit", 1, INT64_MAX);
+    if (filter.limit == 0 || filter.limit > PAGE_JOBS)
+        filter.limit = PAGE_JOBS;
+
+    struct job_call *call = job_call_new(request, &fields, render_page);
+    if (call)
+        job_call_started(call, jobs_list(jobs, &filter, job_call_reply, call));
+}
+
+/* Every job is chosen only by asking for all, never by leaving the choice out or empty. */
+static void act_on_selection(struct control_request *request, json_t *body, struct jobs *jobs,
+                             __typeof__(jobs_cancel) *act, json_t *(*render)(const struct jobs_reply *reply))
+{
+    struct fields fields = {.body = body};
+    struct jobs_selection selection = {.batch = field_name(&fields, "batch")};
+    AUTO_FREE int64_t *ids = field_ids(&fields, "ids", &selection.id_count);
+
+    selection.ids = ids;
+    if ((ids != NULL) + (selection.batch != NULL) + field_flag(&fields, "all") != 1)
+        field_reject(&fields, "ids", "given, or else one of \"batch\" and \"all\"");
+    struct job_call *call = job_call_new(request, &fields, render);
+    if (call)
+        job_call_started(call, act(jobs, &selection, job_call_reply, call));
+}
+
+static void on_progress(void *context, const struct jobs_reply *reply)
+{
+    struct job_call *call = context;
+
+    if (!call->client_behind)
+        call->client_behind = !control_send_part(
+            call->request, json_pack("{ss so}", "event", "progress", "counts", counts_json(&reply->counts)));
+}
+
+static struct jobs_call *wait_quietly(struct jobs *jobs, const struct jobs_selection *selection,
+                                      jobs_reply_fn *reply, void *call)
+{
+    return jobs_wait(jobs, selection, NULL, reply, call);
+}
+
+static struct jobs_call *wait_with_progress(struct jobs *jobs, const struct jobs_selection *selection,
+                                            jobs_reply_fn *reply, void *call)
+{
+    return jobs_wait(jobs, selection, on_progress, reply, call);
+}
+
+static void handle_wait(struct control_request *request, json_t *body, void *jobs)
+{
+    struct fields fields = {.body = body};
+    bool progress = field_flag(&fields, "progress");
+
+    if (!fields_refused(&fields, request))
+        act_on_selection(request, body, jobs, progress ? wait_with_progress : wait_quietly, render_wait);
+}
+
+static void handle_count(struct control_request *request, json_t *body, void *jobs)
+{
+    act_on_selection(request, body, jobs, jobs_count, render_counts);
+}
+
+static void handle_cancel(struct control_request *request, json_t *body, void *jobs)
+{
+    act_on_selection(request, body, jobs, jobs_cancel, render_changed);
+}
+
+static void handle_retry(struct control_request *request, json_t *body, void *jobs)
+{
+    act_on_selection(request, body, jobs, jobs_retry, render_changed);
+}
+
+static void handle_prune(struct control_request *request, json_t *body, void *jobs)
+{
+    struct fields fields = {.body = body};
+    int64_t age = field_duration(&fields, "older_than");
+    struct job_call *call = job_call_new(request, &fields, render_changed);
+
+    if (call)
+        job_call_started(call, jobs_prune(jobs, age, job_call_reply, call));
+}
+
+static json_t *render_shared(const struct jobs_reply *reply)
+{
+    (void)reply;
+    return json_pack("{sb}", "shared", true);
+}
+
+static void set_paused(struct control_request *request, json_t *body, struct jobs *jobs, bool paused)
+{
+    struct fields fields = {.body = body};
+    const char *queue = field_name(&fields, "queue");
+    struct jobs_view view;
+
+    jobs_view(jobs, &view);
+    struct job_call *call = job_call_new(request, &fields, view.shared ? render_shared : render_nothing);
+    if (call)
+        job_call_started(call, jobs_pause(jobs, queue, paused, job_call_reply, call));
+}
+
+static void handle_pause(struct control_request *request, json_t *body, void *jobs)
+{
+    set_paused(request, body, jobs, true);
+}
+
+static void handle_resume(struct control_request *request, json_t *body, void *jobs)
+{
+    set_paused(request, body, jobs, false);
+}
+
+static void handle_drain(struct control_request *request, json_t *body, void *jobs)
+{
+    struct job_call *call = job_call_new(request, NULL, render_nothing);
+
+    (void)body;
+    if (call)
+        job_call_started(call, jobs_drain(jobs, job_call_reply, call));
+}
+
+static void handle_nodes(struct control_request *request, json_t *body, void *jobs)
+{
+    struct job_call *call = job_call_new(request, NULL, render_nodes);
+
+    (void)body;
+    if (call)
+        job_call_started(call, jobs_nodes(jobs, job_call_reply, call));
+}
+
+static const struct control_command commands[] = {
+    {"submit", CONTROL_FIELDS(SUBMISSION_FIELDS, "each", "submission"), handle_submit, true},
+    {"run", CONTROL_FIELDS(SUBMISSION_FIELDS), handle_run, false},
+    {"wait", CONTROL_FIELDS("ids", "batch", "all", "progress"), handle_wait, false},
+    {"count", CONTROL_FIELDS("ids", "batch", "all"), handle_count, false},
+    {"jobs", CONTROL_FIELDS("states", "queue", "batch", "descending", "after", "limit"), handle_jobs, false},
+    {"show", CONTROL_FIELDS("id"), handle_show, false},
+    {"why", CONTROL_FIELDS("id"), handle_why, false},
+    {"logs", CONTROL_FIELDS("id", "batch", "attempt", "follow"), handle_logs, false},
+    {"cancel", CONTROL_FIELDS("ids", "batch", "all"), handle_cancel, false},
+    {"retry", CONTROL_FIELDS("ids", "batch", "all"), handle_retry, false},
+    {"prune", CONTROL_FIELDS("older_than"), handle_prune, false},
+    {"pause", CONTROL_FIELDS("queue"), handle_pause, false},
+    {"resume", CONTROL_FIELDS("queue"), handle_resume, false},
+    {"drain", NULL, handle_drain, false},
+    {"nodes", NULL, handle_nodes, false},
+};
+
+int control_add_job_commands(struct control *control, struct jobs *jobs)
+{
+    return control_add_commands(control, commands, ARRAY_SIZE(commands), jobs);
+}

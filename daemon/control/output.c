@@ -1,0 +1,134 @@
+/* output.c: the commands that stream a job's output, run and logs, at the pace that the client reads. */
+#include "base/cleanup.h"
+#include "base/protocol.h"
+#include "daemon/control/job_call.h"
+#include "daemon/control/job_json.h"
+#include "daemon/control/submission.h"
+
+struct stream {
+    struct control_request *request;
+    struct jobs_reader *reader;
+    json_t *result;
+    bool one_job;
+};
+
+static void send_event(struct stream *stream, json_t *event)
+{
+    if (!control_send_part(stream->request, event))
+        jobs_reader_hold(stream->reader, true);
+}
+
+static void on_accepted(void *stream, const struct jobs_receipt *receipt)
+{
+    if (!receipt->error)
+        send_event(stream, json_pack("{ss sI sb}", "event", "accepted", "id", (json_int_t)receipt->id,
+                                     "existed", receipt->existed));
+}
+
+static void on_output(void *stream, int64_t id, enum job_stream which, const void *data, size_t size)
+{
+    send_event(stream,
+               json_pack("{ss sI ss so}", "event", "output", "id", (json_int_t)id, "stream",
+                         which == JOB_STDERR ? "stderr" : "stdout", "data", protocol_bytes(data, size)));
+}
+
+static void on_truncated(void *stream, int64_t id, int64_t size)
+{
+    send_event(stream,
+               json_pack("{ss sI sI}", "event", "truncated", "id", (json_int_t)id, "size", (json_int_t)size));
+}
+
+static void on_restarted(void *stream, int64_t id, int attempt)
+{
+    send_event(stream,
+               json_pack("{ss sI si}", "event", "restarted", "id", (json_int_t)id, "attempt", attempt));
+}
+
+static void on_job_done(void *context, const struct job *job)
+{
+    struct stream *stream = context;
+
+    if (stream->one_job)
+        protocol_set(&stream->result, "job", job_json(job));
+}
+
+static void on_end(void *context, int code, const struct error *error)
+{
+    AUTO_FREE struct stream *stream = context;
+    json_auto_t *result = stream->result;
+
+    if (code < 0)
+        control_fail(stream->request, code, error);
+    else
+        control_reply(stream->request, TAKE_PTR(result));
+}
+
+static const struct jobs_reader_events events = {.accepted = on_accepted,
+                                                 .output = on_output,
+                                                 .truncated = on_truncated,
+                                                 .restarted = on_restarted,
+                                                 .job_done = on_job_done,
+                                                 .end = on_end};
+
+static void on_resume(void *state)
+{
+    struct stream *stream = state;
+
+    jobs_reader_hold(stream->reader, false);
+}
+
+static void on_abandon(void *state)
+{
+    AUTO_FREE struct stream *stream = state;
+
+    jobs_reader_close(stream->reader, false);
+    json_decref(stream->result);
+}
+
+/* Runs `spec`, or else reads what `options` names. */
+static void open_stream(struct control_request *request, struct jobs *jobs, const struct job_spec *spec,
+                        const struct jobs_read_options *options)
+{
+    static const struct control_hooks hooks = {.resume = on_resume, .abandon = on_abandon};
+    AUTO_FREE struct stream *stream = calloc(1, sizeof *stream);
+
+    if (stream)
+        stream->reader =
+            spec ? jobs_run(jobs, spec, &events, stream) : jobs_read(jobs, options, &events, stream);
+    if (!stream || !stream->reader) {
+        control_reply(request, NULL);
+        return;
+    }
+    stream->request = request;
+    stream->result = json_object();
+    stream->one_job = spec || options->id;
+    control_set_hooks(request, &hooks, TAKE_PTR(stream));
+}
+
+void handle_run(struct control_request *request, json_t *body, void *jobs)
+{
+    AUTO(submission_free) struct submission submission = {0};
+    struct fields fields = {.body = body};
+
+    submission_read(&submission, &fields, control_peer(request)->uid);
+    submission.spec.streamed = true;
+    if (fields.code == 0)
+        fields.code = jobs_check(jobs, &submission.spec, &fields.error);
+    if (!fields_refused(&fields, request))
+        open_stream(request, jobs, &submission.spec, NULL);
+}
+
+void handle_logs(struct control_request *request, json_t *body, void *jobs)
+{
+    struct fields fields = {.body = body};
+    struct jobs_read_options options = {0};
+
+    options.id = field_integer(&fields, "id", 1, INT64_MAX);
+    options.batch = field_name(&fields, "batch");
+    options.attempt = (int)field_integer(&fields, "attempt", 1, INT32_MAX);
+    options.follow = field_flag(&fields, "follow");
+    if (!options.id == !options.batch)
+        field_reject(&fields, "id", "given, or else \"batch\"");
+    if (!fields_refused(&fields, request))
+        open_stream(request, jobs, NULL, &options);
+}
