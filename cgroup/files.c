@@ -96,3 +96,37 @@ int cgroup_file_each_line(const char *dir, const char *name, void (*visit)(char 
     }
     return -EFBIG;
 }
+
+bool cgroup_file_number(const char *dir, const char *name, uint64_t *ret_value)
+{
+    char text[32] = "";
+    const char *at = text;
+
+    return cgroup_file_read(dir, name, text, sizeof text) == 0 && cgroup_take_u64(&at, ret_value) && !*at;
+}
+
+struct sum {
+    const char *const *keys;
+    uint64_t total;
+};
+
+static void add_if_wanted(char *line, void *arg)
+{
+    struct sum *sum = arg;
+    size_t length = strcspn(line, " \t");
+    const char *number = line + length + strspn(line + length, " \t");
+    uint64_t value;
+
+    line[length] = '\0';
+    for (const char *const *key = sum->keys; *key; key++)
+        if (strcmp(line, *key) == 0 && cgroup_take_u64(&number, &value))
+            sum->total += value;
+}
+
+uint64_t cgroup_file_sum(const char *dir, const char *name, const char *const *keys)
+{
+    struct sum sum = {keys, 0};
+
+    cgroup_file_each_line(dir, name, add_if_wanted, &sum);
+    return sum.total;
+}

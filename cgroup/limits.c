@@ -108,25 +108,14 @@ static void read_memory(const struct level *level)
     }
 }
 
-static void visit_memory_stat(char *line, void *arg)
-{
-    static const char key[] = "hierarchical_memory_limit ";
-    uint64_t bytes;
-
-    if (strncmp(line, key, sizeof key - 1) != 0)
-        return;
-    const char *value = line + sizeof key - 1;
-    if (cgroup_take_u64(&value, &bytes))
-        lower_memory_limit(arg, "memory.stat", bytes);
-}
-
 /* v1 also reports the limit of ancestors that no mount shows. */
 static void read_hidden_memory_limit(struct cgroup_limits *limits)
 {
+    static const char *const key[] = {"hierarchical_memory_limit", NULL};
     struct level level = {limits->memory.place.dir, &limits->memory, limits};
 
     if (limits->memory.place.version == 1)
-        cgroup_file_each_line(level.dir, "memory.stat", visit_memory_stat, &level);
+        lower_memory_limit(&level, "memory.stat", cgroup_file_sum(level.dir, "memory.stat", key));
 }
 
 static uint64_t room_left(uint64_t limit, uint64_t current)

@@ -2,7 +2,7 @@
  *
  * - A loaded config never changes. A reload builds another, hands it to each part, then frees the old one,
  *   so a part copies what it keeps beyond the next reload.
- * - Paths are absolute. Times are nanoseconds. Each `struct config_strings` also ends with a NULL item.
+ * - Paths are absolute. Times are nanoseconds.
  */
 #pragma once
 
@@ -12,8 +12,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-
-#define CONFIG_DEFAULT_QUEUE "default"
+#include "config/arena.h"
 
 enum config_rounding { CONFIG_ROUND_UP, CONFIG_ROUND_DOWN, CONFIG_ROUND_NEAREST };
 enum config_switch { CONFIG_AUTO, CONFIG_ON, CONFIG_OFF };
@@ -60,8 +59,9 @@ struct config_schedule {
 
 struct config_plugin {
     const char *name;
-    struct config_pairs settings; /* nested keys are joined by dots, list items are KEY.0, KEY.1, ... */
-    struct config_pairs secrets;  /* name and file; the contents are never read here */
+    /* Nested keys are joined by dots, and list items are KEY.0, KEY.1, ... A key that ends in "_file" holds
+     * a path, such as that of a secret. */
+    struct config_pairs settings;
 };
 
 struct config {
@@ -74,7 +74,6 @@ struct config {
     const char *store;        /* NULL: SQLite in state_dir; else "postgresql://..." or "postgres://..." */
     const char *store_password_file;
     const char *http; /* "ADDR:PORT", or NULL */
-    const char *node_name;
     enum config_switch delegation;
 
     struct config_strings plugin_dirs; /* in addition to the stock plugins' directory */
@@ -95,20 +94,20 @@ struct config {
     int64_t replace_grace_ns; /* for the other jobs of a worker that must be killed */
     int64_t backoff_ns;       /* before the second attempt; it doubles from there */
     int64_t max_backoff_ns;
-    int64_t retention_ns;    /* 0: for ever */
-    int retention_jobs;      /* 0: any number */
-    uint64_t max_output;     /* stored bytes of one attempt; 0: no limit */
-    int64_t lease_ns;        /* on a shared store */
-    enum config_switch exec; /* read it through config_allows_exec() */
+    int64_t retention_ns;          /* 0: for ever */
+    int retention_jobs;            /* 0: any number */
+    uint64_t max_output;           /* stored bytes of one attempt; 0: no limit */
+    int64_t lease_ns;              /* on a shared store */
+    enum config_switch allow_exec; /* read it through config_allows_exec() */
 
-    struct config_queue *queues; /* always includes CONFIG_DEFAULT_QUEUE */
+    struct config_queue *queues;
     size_t queue_count;
     struct config_schedule *schedules;
     size_t schedule_count;
     struct config_plugin *plugins;
     size_t plugin_count;
 
-    struct config_block *blocks; /* owns everything above */
+    struct arena arena; /* owns everything above */
 };
 
 /* Later sources win: the file, then the environment, then the flags. All may be zero, for the defaults. */
@@ -136,11 +135,7 @@ static inline void config_cleanup(struct config **config)
 /* Fails, naming the setting, if `fresh` differs from `running` in one that takes effect only at start. */
 int config_check_reload(const struct config *running, const struct config *fresh, struct error *error);
 
-/* Each returns NULL if the name is not configured. */
-const struct config_queue *config_find_queue(const struct config *config, const char *name);
-const struct config_plugin *config_find_plugin(const struct config *config, const char *name);
-
 static inline bool config_allows_exec(const struct config *config)
 {
-    return config->exec == CONFIG_ON || (config->exec == CONFIG_AUTO && !config->store);
+    return config->allow_exec == CONFIG_ON || (config->allow_exec == CONFIG_AUTO && !config->store);
 }

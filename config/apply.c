@@ -1,0 +1,225 @@
+/* apply.c: a key with no value, like an empty section, leaves the default in force. */
+#include "config/apply.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/nearest.h"
+
+static const char *const KIND_NAMES[] = {
+    [NODE_SCALAR] = "a single value", [NODE_LIST] = "a list", [NODE_MAP] = "keys and values"};
+
+/* Puts the node's position and the setting's name before the message. */
+static int blame(const struct node *node, const char *key, int code, struct error *error)
+{
+    return position_blame(&node->position, error_prefix(error, code, "%s", key), error);
+}
+
+static int expect(const struct node *node, enum node_kind kind, const char *key, struct error *error)
+{
+    bool is_empty = node->is_null || (node->kind != NODE_SCALAR && node->count == 0);
+
+    if (node->kind == kind || (kind != NODE_SCALAR && is_empty))
+        return 0;
+    error_set(error, 0, "expected %s, but found %s", KIND_NAMES[kind], KIND_NAMES[node->kind]);
+    if (kind == NODE_LIST)
+        error_hint(error, "Write it like [first, second].");
+    else if (kind == NODE_MAP && node->kind == NODE_SCALAR)
+        error_hint(error, "Write each as \"key: value\", with a space after the colon.");
+    else if (kind == NODE_MAP)
+        error_hint(error, "Write each as \"key: value\", without a dash in front.");
+    return blame(node, key, -EINVAL, error);
+}
+
+int config_apply_presets(const struct value_context *context, const struct setting *table, void *record)
+{
+    int r = 0;
+
+    for (; table->key && r == 0; table++)
+        if (table->preset)
+            r = value_parse(context, table, record, table->preset);
+    return r;
+}
+
+static int apply_scalar(const struct value_context *context, const struct setting *setting, void *record,
+                        const struct node *node)
+{
+    int r = expect(node, NODE_SCALAR, setting->key, context->error);
+    if (r < 0)
+        return r;
+
+    struct config_pairs *pairs = (void *)((char *)record + setting->offset);
+    if (setting->kind != SETTING_PAIRS)
+        r = value_parse(context, setting, record, node->text);
+    else if (strchr(node->key->text, '='))
+        return node_refuse(node->key, context->error, "a variable's name cannot contain \"=\"");
+    else
+        r = value_add_pair(context, pairs, node->key->text, node->is_null ? "" : node->text);
+    return r < 0 ? blame(node, setting->key, r, context->error) : 0;
+}
+
+static int apply_setting(const struct value_context *context, const struct setting *setting, void *record,
+                         const struct node *node)
+{
+    enum node_kind kind = NODE_SCALAR;
+
+    if (node->is_null)
+        return 0;
+    if (setting->kind == SETTING_PAIRS)
+        kind = NODE_MAP;
+    else if (setting->kind == SETTING_PATHS && node->kind != NODE_SCALAR)
+        kind = NODE_LIST;
+    /* One word can stand for a list of one; several could be one argument or many. */
+    else if (setting->kind == SETTING_TEXTS)
+        kind = node->kind == NODE_SCALAR && !strchr(node->text, ' ') ? NODE_SCALAR : NODE_LIST;
+    if (kind == NODE_SCALAR)
+        return apply_scalar(context, setting, record, node);
+
+    int r = expect(node, kind, setting->key, context->error);
+    for (const struct node *item = node->first; item && r == 0; item = item->next)
+        r = apply_scalar(context, setting, record, item);
+    return r;
+}
+
+static int refuse_key(const struct node *key, const struct setting *table, struct error *error)
+{
+    const struct section *sections[] = {&QUEUE_SECTION, &SCHEDULE_SECTION, &PLUGIN_SECTION};
+    struct nearest search = {.typed = key->text};
+    bool top_level = table == DAEMON_SETTINGS;
+
+    node_refuse(key, error, "unknown key \"%s\"", key->text);
+    for (; table->key; table++)
+        nearest_offer(&search, table->key);
+    for (size_t i = 0; top_level && i < ARRAY_SIZE(sections); i++) {
+        nearest_offer(&search, sections[i]->key);
+        if (sections[i]->settings && setting_find(sections[i]->settings, key->text)) {
+            error_hint(error, "It belongs to a %s, indented under \"%s:\" and a name.", sections[i]->noun,
+                       sections[i]->key);
+            return -EINVAL;
+        }
+    }
+    if (!top_level && setting_find(DAEMON_SETTINGS, key->text))
+        error_hint(error, "It belongs at the top level, without indentation.");
+    else if (search.best)
+        error_hint(error, "Did you mean \"%s\"?", search.best);
+    else
+        error_hint(error, "\"gmpd check --print-defaults\" lists the keys.");
+    return -EINVAL;
+}
+
+static int apply_member(const struct value_context *context, const struct setting *table, void *record,
+                        const struct node *member)
+{
+    const struct setting *setting = setting_find(table, member->key->text);
+
+    return setting ? apply_setting(context, setting, record, member)
+                   : refuse_key(member->key, table, context->error);
+}
+
+static int apply_record(const struct value_context *context, const struct section *section, void *record,
+                        const struct node *node)
+{
+    int r = config_apply_presets(context, section->settings, record);
+
+    for (const struct node *member = node->first; member && r == 0; member = member->next)
+        r = apply_member(context, section->settings, record, member);
+    for (const struct setting *setting = section->settings; setting->key && r == 0; setting++)
+        if (setting->required && !*(const char **)((char *)record + setting->offset))
+            r = node_refuse(node->key, context->error, "%s \"%s\" has no \"%s\"", section->noun,
+                            node->key->text, setting->key);
+    return r;
+}
+
+static int add_plugin_setting(const struct value_context *context, struct config_pairs *settings,
+                              const char *key, const struct node *node)
+{
+    const char *suffix = strrchr(key, '_');
+    const char *value = node->text;
+
+    if (settings->count == CONFIG_MAX_ENTRIES)
+        return error_set(context->error, -E2BIG, "a plugin can have at most %d settings", CONFIG_MAX_ENTRIES);
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcmp(settings->items[i].key, key) == 0)
+            return error_set(context->error, -EINVAL, "duplicate key");
+
+    int r = suffix && strcmp(suffix, "_file") == 0 ? value_parse_path(context, node->text, &value) : 0;
+    return r < 0 ? r : value_add_pair(context, settings, key, value);
+}
+
+static int flatten(const struct value_context *context, struct config_pairs *settings, const char *prefix,
+                   const struct node *parent)
+{
+    size_t index = 0;
+
+    for (const struct node *node = parent->first; node; node = node->next, index++) {
+        char key[DOCUMENT_MAX_KEY_BYTES + 1];
+        int length = node->key
+                         ? snprintf(key, sizeof key, "%s%s%s", prefix, *prefix ? "." : "", node->key->text)
+                         : snprintf(key, sizeof key, "%s.%zu", prefix, index);
+        if (length >= (int)sizeof key)
+            return node_refuse(node, context->error, "a key, with those around it, can have at most %d bytes",
+                               DOCUMENT_MAX_KEY_BYTES);
+
+        int r = 0;
+        if (node->kind != NODE_SCALAR)
+            r = flatten(context, settings, key, node);
+        else if (!node->is_null && (r = add_plugin_setting(context, settings, key, node)) < 0)
+            blame(node, key, r, context->error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Each kind of record starts with its name. */
+static int apply_section(const struct value_context *context, const struct section *section,
+                         const struct node *node, size_t record_size, void *ret_records, size_t *ret_count)
+{
+    int r = expect(node, NODE_MAP, section->key, context->error);
+    if (r < 0)
+        return r;
+    if (node->count > CONFIG_MAX_ENTRIES)
+        return node_refuse(node->key, context->error, "more than %d %s", CONFIG_MAX_ENTRIES, section->key);
+
+    char *record = arena_alloc(context->arena, node->count, record_size);
+    if (!record)
+        return error_set(context->error, -ENOMEM, "out of memory");
+    memcpy(ret_records, &record, sizeof record);
+    *ret_count = node->count;
+
+    for (const struct node *entry = node->first; entry && r == 0;
+         entry = entry->next, record += record_size) {
+        const char *name = *(const char **)record = arena_printf(context->arena, "%s", entry->key->text);
+        if (!name)
+            return error_set(context->error, -ENOMEM, "out of memory");
+        r = expect(entry, NODE_MAP, name, context->error);
+        if (r < 0 && entry->kind == NODE_SCALAR)
+            error_hint(context->error, "Under \"%s:\" come names, each with its settings indented below it.",
+                       section->key);
+        if (r == 0)
+            r = section->settings ? apply_record(context, section, record, entry)
+                                  : flatten(context, &((struct config_plugin *)record)->settings, "", entry);
+    }
+    return r;
+}
+
+int config_apply_document(const struct value_context *context, const struct node *root, struct config *config)
+{
+    int r = expect(root, NODE_MAP, "the file", context->error);
+
+    for (const struct node *node = root->first; node && r == 0; node = node->next) {
+        const char *key = node->key->text;
+        if (strcmp(key, QUEUE_SECTION.key) == 0)
+            r = apply_section(context, &QUEUE_SECTION, node, sizeof *config->queues, &config->queues,
+                              &config->queue_count);
+        else if (strcmp(key, SCHEDULE_SECTION.key) == 0)
+            r = apply_section(context, &SCHEDULE_SECTION, node, sizeof *config->schedules, &config->schedules,
+                              &config->schedule_count);
+        else if (strcmp(key, PLUGIN_SECTION.key) == 0)
+            r = apply_section(context, &PLUGIN_SECTION, node, sizeof *config->plugins, &config->plugins,
+                              &config->plugin_count);
+        else
+            r = apply_member(context, DAEMON_SETTINGS, config, node);
+    }
+    return r;
+}

@@ -1,0 +1,173 @@
+#include "config/describe.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "config/value.h"
+
+static const struct section *const SECTIONS[] = {&QUEUE_SECTION, &SCHEDULE_SECTION, &PLUGIN_SECTION};
+
+static const struct {
+    const char *placeholder, *noun;
+} KINDS[] = {
+    [SETTING_TEXT] = {"TEXT", "text"},
+    [SETTING_PATH] = {"PATH", "path"},
+    [SETTING_INTEGER] = {"N", "number"},
+    [SETTING_BOOL] = {"true|false", "true, false"},
+    [SETTING_SWITCH] = {"auto|true|false", "auto, true, false"},
+    [SETTING_DURATION] = {"DURATION", "duration"},
+    [SETTING_SIZE] = {"SIZE", "size"},
+    [SETTING_CPUS] = {"CPUS", "CPUs"},
+    [SETTING_RATE] = {"RATE", "rate"},
+    [SETTING_PATHS] = {"PATH", "list of paths"},
+    [SETTING_TEXTS] = {"TEXT", "list"},
+    [SETTING_PAIRS] = {"NAME=VALUE", "map"},
+};
+
+static const char *default_of(const struct setting *setting)
+{
+    return setting->preset ? setting->preset : setting->zero;
+}
+
+static void write_choices(struct buffer *out, const struct setting *setting, const char *separator)
+{
+    for (const char *const *choice = setting->choices; *choice; choice++)
+        buffer_printf(out, "%s%s", choice == setting->choices ? "" : separator, *choice);
+}
+
+/* Each line starts with `margin` and, where the words allow, ends within 80 columns. */
+static void write_wrapped(struct buffer *out, const char *margin, const char *text)
+{
+    size_t width = 80 - strlen(margin);
+
+    while (*text) {
+        size_t length = strcspn(text, "\n");
+        const char *space = length > width ? memrchr(text, ' ', width + 1) : NULL;
+        if (space)
+            length = (size_t)(space - text);
+        buffer_printf(out, "%s%.*s\n", margin, (int)length, text);
+        text += length + (text[length] != '\0');
+    }
+}
+
+void config_describe_flags(struct buffer *out)
+{
+    for (const struct setting *setting = DAEMON_SETTINGS; setting->key; setting++) {
+        buffer_printf(out, "  --%s ", setting_flag(setting).text);
+        if (setting->choices)
+            write_choices(out, setting, "|");
+        else
+            buffer_append_string(out, setting->placeholder ? setting->placeholder
+                                                           : KINDS[setting->kind].placeholder);
+        if (default_of(setting))
+            buffer_printf(out, "  (default: %s)", default_of(setting));
+        buffer_append_string(out, "\n");
+        write_wrapped(out, "        ", setting->help);
+    }
+}
+
+void config_describe_defaults(struct buffer *out)
+{
+    write_wrapped(out, "## ",
+                  "The settings of gmpd. None is required. To change one, remove the # before it, then run "
+                  "\"gmpd check\" and \"gmpctl reload\".");
+    for (const struct setting *setting = DAEMON_SETTINGS; setting->key; setting++) {
+        buffer_append_string(out, "\n");
+        write_wrapped(out, "## ", setting->help);
+        if (setting->choices) {
+            buffer_append_string(out, "## One of: ");
+            write_choices(out, setting, ", ");
+            buffer_append_string(out, ".\n");
+        }
+        if (setting->start_only)
+            buffer_append_string(out, "## A change needs a restart.\n");
+        buffer_printf(out, "#%s: %s\n", setting->key,
+                      setting->example ? setting->example : default_of(setting));
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(SECTIONS); i++) {
+        AUTO_BUFFER struct buffer help = {0};
+        buffer_printf(&help, "\n%s", SECTIONS[i]->help);
+        for (const struct setting *setting = SECTIONS[i]->settings; setting && setting->key; setting++)
+            buffer_printf(&help, "%s%s%s", setting == SECTIONS[i]->settings ? " Keys: " : "", setting->key,
+                          setting[1].key ? ", " : ".");
+        buffer_append_string(out, "\n");
+        write_wrapped(out, "## ", buffer_string(&help) + 1);
+        write_wrapped(out, "#", SECTIONS[i]->example);
+    }
+}
+
+static void write_table(struct buffer *out, const struct setting *table)
+{
+    buffer_append_string(out, "| Key | Takes | Default | Meaning |\n| --- | --- | --- | --- |\n");
+    for (const struct setting *setting = table; setting->key; setting++) {
+        buffer_printf(out, "| `%s` | ", setting->key);
+        if (setting->choices)
+            write_choices(out, setting, ", ");
+        else
+            buffer_append_string(out, KINDS[setting->kind].noun);
+        if (setting->zero)
+            buffer_printf(out, ", %s", setting->zero);
+        if (default_of(setting))
+            buffer_printf(out, " | `%s`", default_of(setting));
+        else
+            buffer_append_string(out, setting->required ? " | required" : " |");
+        buffer_printf(out, " | %s%s |\n", setting->help, setting->start_only ? " Needs a restart." : "");
+    }
+}
+
+void config_describe_reference(struct buffer *out)
+{
+    buffer_append_string(out, "## Settings\n\n");
+    write_table(out, DAEMON_SETTINGS);
+    for (size_t i = 0; i < ARRAY_SIZE(SECTIONS); i++) {
+        const struct section *section = SECTIONS[i];
+        buffer_printf(out, "\n## `%s`\n\n%s\n\n```yaml\n%s```\n", section->key, section->help,
+                      section->example);
+        if (section->settings) {
+            buffer_append_string(out, "\n");
+            write_table(out, section->settings);
+        }
+    }
+}
+
+static void write_record(struct buffer *out, const char *margin, const struct setting *table,
+                         const void *record)
+{
+    for (const struct setting *setting = table; setting->key; setting++) {
+        bool hidden = setting->secret && *(const char *const *)((const char *)record + setting->offset);
+        buffer_printf(out, "%s%s: ", margin, setting->key);
+        if (hidden)
+            buffer_append_string(out, "# set, and not shown");
+        else
+            value_write(out, setting, record);
+        buffer_append_string(out, "\n");
+    }
+}
+
+static void write_section(struct buffer *out, const struct section *section, const void *records,
+                          size_t count, size_t record_size)
+{
+    buffer_printf(out, "%s:\n", section->key);
+    for (size_t i = 0; i < count; i++) {
+        const void *record = (const char *)records + i * record_size;
+        buffer_append_string(out, "  ");
+        value_write_text(out, *(const char *const *)record);
+        if (section->settings) {
+            buffer_append_string(out, ":\n");
+            write_record(out, "    ", section->settings, record);
+        } else {
+            buffer_append_string(out, ": ");
+            value_write_pairs(out, &((const struct config_plugin *)record)->settings);
+            buffer_append_string(out, "\n");
+        }
+    }
+}
+
+void config_describe(struct buffer *out, const struct config *config)
+{
+    write_record(out, "", DAEMON_SETTINGS, config);
+    write_section(out, &QUEUE_SECTION, config->queues, config->queue_count, sizeof *config->queues);
+    write_section(out, &SCHEDULE_SECTION, config->schedules, config->schedule_count,
+                  sizeof *config->schedules);
+    write_section(out, &PLUGIN_SECTION, config->plugins, config->plugin_count, sizeof *config->plugins);
+}

@@ -1,0 +1,204 @@
+#include "config/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <gmpd/sched.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cron.h"
+#include "config/config.h"
+
+/* The value is not quoted, since it may hold a password. */
+static int check_store(const char *text, struct error *error)
+{
+    if (strncmp(text, "postgresql://", 13) == 0 || strncmp(text, "postgres://", 11) == 0)
+        return 0;
+    error_set(error, 0, "expected \"sqlite\" or a URL that starts with postgresql://");
+    error_hint(error, "To move the SQLite store, set state_dir.");
+    return -EINVAL;
+}
+
+static int check_address(const char *text, struct error *error)
+{
+    const char *colon = strrchr(text, ':');
+    int64_t port;
+
+    if (colon && parse_integer(colon + 1, 0, 65535, &port, error) == 0)
+        return 0;
+    error_set(error, 0, "\"%.64s\" is not an address and a port", text);
+    error_hint(error, "Write it like 127.0.0.1:9090, or :9090 for every address.");
+    return -EINVAL;
+}
+
+static int check_cron(const char *text, struct error *error)
+{
+    struct cron cron;
+
+    return cron_parse(text, &cron, error);
+}
+
+static int check_job_type(const char *text, struct error *error)
+{
+    if (!strpbrk(text, " \t\n"))
+        return 0;
+    error_set(error, 0, "\"%.64s\" is not one word", text);
+    error_hint(error, "Put the job's arguments in args, as a list.");
+    return -EINVAL;
+}
+
+#define FIELD(record, name, field, its_kind) \
+    .key = (name), .offset = offsetof(record, field), .kind = (its_kind)
+#define DAEMON(field, kind) FIELD(struct config, #field, field, SETTING_##kind)
+#define DAEMON_TIME(name) FIELD(struct config, #name, name##_ns, SETTING_DURATION)
+#define QUEUE(field, kind) FIELD(struct config_queue, #field, field, SETTING_##kind)
+#define SCHEDULE(field, kind) FIELD(struct config_schedule, #field, field, SETTING_##kind)
+
+static const char *const ROUNDINGS[] = {"up", "down", "nearest", NULL};
+static const char *const LOG_LEVELS[] = {"error", "warning", "info", "debug", NULL};
+
+const struct setting DAEMON_SETTINGS[] = {
+    {DAEMON(socket, PATH), .start_only = true, .example = "/run/gmpd/gmpd.sock",
+     .help =
+         "The control socket. By default in /run/gmpd for root, and in $XDG_RUNTIME_DIR/gmpd for others."},
+    {DAEMON(socket_group, TEXT), .start_only = true, .zero = "none", .placeholder = "GROUP",
+     .help = "A group that may use the socket too, and so run commands as the daemon's user."},
+    {DAEMON(state_dir, PATH), .start_only = true, .placeholder = "DIR", .example = "/var/lib/gmpd",
+     .help = "Where jobs are kept. By default /var/lib/gmpd for root, and $XDG_STATE_HOME/gmpd for others."},
+    {DAEMON(plugin_dirs, PATHS), .flag = "plugin-dir", .placeholder = "DIR",
+     .example = "[/usr/local/lib/gmpd/plugins]",
+     .help = "Directories of plugins to load besides the stock ones. Each source adds to the list."},
+    {DAEMON(store, TEXT), .start_only = true, .secret = true, .zero = "sqlite", .check = check_store,
+     .placeholder = "URL", .help = "A postgresql:// URL, to share one queue between daemons."},
+    {DAEMON(store_password_file, PATH), .start_only = true, .zero = "none", .placeholder = "FILE",
+     .help = "A file that holds the database password."},
+    {DAEMON(http, TEXT), .start_only = true, .zero = "off", .check = check_address,
+     .placeholder = "ADDR:PORT", .help = "Where to serve /metrics, /healthz and /readyz."},
+    {DAEMON(delegation, SWITCH), .start_only = true, .preset = "auto",
+     .help = "Whether to put jobs in child cgroups; auto does if the cgroup is marked as delegated."},
+    {DAEMON(log_level, CHOICE), .choices = LOG_LEVELS, .preset = "info",
+     .help = "The least urgent kind of message to log."},
+
+    {DAEMON(procs, INTEGER), .zero = "auto", .max = GMP_MAX_PROCS,
+     .help = "How many goroutines run at once (gomaxprocs); auto follows the CPU quota."},
+    {DAEMON(pacing, BOOL), .preset = "true",
+     .help = "Keep plugin jobs just under the CPU quota, so that the kernel does not throttle them."},
+    {DAEMON(rounding, CHOICE), .choices = ROUNDINGS, .preset = "up",
+     .help = "How a fractional quota becomes procs when pacing is off."},
+    {DAEMON(max_blocking, INTEGER), .preset = "128", .min = 1, .max = 10000,
+     .help = "How many blocking calls and file operations may hold a thread at once."},
+    {DAEMON(max_preempted, INTEGER), .preset = "256", .min = 4, .max = 10000,
+     .help = "How many threads preempted, pinned and unannounced blocking goroutines may hold."},
+    {DAEMON(stack_size, SIZE), .preset = "256Ki", .min = 32 * KIB, .max = GIB,
+     .help = "The stack reserved for a goroutine. Only the pages that it touches use memory."},
+    {DAEMON(job_stack_size, SIZE), .preset = "8Mi", .min = 32 * KIB, .max = GIB,
+     .help = "The stack reserved for a job's first goroutine."},
+    {DAEMON(memory_limit, SIZE), .zero = "auto", .min = MIB,
+     .help = "Near this much memory, no more jobs start. The cgroup's limit applies if it is lower."},
+
+    {DAEMON(max_running, INTEGER), .zero = "auto", .min = 1, .max = 1000000,
+     .help = "How many jobs may run at once; auto derives it from the CPU quota."},
+    {DAEMON_TIME(shutdown_grace), .preset = "25s",
+     .help = "How long running jobs get to finish after SIGTERM. The rest are queued again."},
+    {DAEMON_TIME(cancel_grace), .preset = "5s",
+     .help = "How long a cancelled or timed-out job gets to stop before it is killed."},
+    {DAEMON_TIME(replace_grace), .preset = "30s", .min = NS_PER_MS,
+     .help = "How long a worker's other jobs get to finish when one of its jobs must be killed."},
+    {DAEMON_TIME(backoff), .preset = "1s", .min = NS_PER_MS,
+     .help = "The wait before a job's second attempt. It doubles for each later one, with jitter."},
+    {DAEMON_TIME(max_backoff), .preset = "10m", .min = NS_PER_MS,
+     .help = "The longest wait between attempts."},
+    {DAEMON_TIME(retention), .preset = "7d", .zero = "unlimited", .min = NS_PER_MS,
+     .help = "How long finished jobs and their output are kept."},
+    {DAEMON(retention_jobs, INTEGER), .preset = "1000000", .zero = "unlimited", .min = 1,
+     .help = "How many finished jobs are kept."},
+    {DAEMON(max_output, SIZE), .preset = "16Mi", .zero = "unlimited", .min = 1,
+     .help = "How much of an attempt's output is stored. gmpctl run always gets all of it."},
+    {DAEMON_TIME(lease), .preset = "15s", .min = NS_PER_SECOND, .max = NS_PER_DAY,
+     .help = "On a shared store, how long a silent daemon keeps its jobs before others take them."},
+    {DAEMON(allow_exec, SWITCH), .preset = "auto",
+     .help = "Whether to run exec jobs; auto does, except on a shared store."},
+    {0},
+};
+
+static const struct setting QUEUE_SETTINGS[] = {
+    {QUEUE(concurrency, INTEGER), .zero = "unlimited", .min = 1,
+     .help = "How many of its jobs may run at once."},
+    {QUEUE(rate, RATE), .zero = "unlimited", .help = "How often its jobs may start."},
+    {QUEUE(weight, INTEGER), .preset = "100", .min = 1, .max = 1000000,
+     .help = "The share of the CPU that each of its plugin jobs gets, relative to other jobs."},
+    {0},
+};
+
+static const struct setting SCHEDULE_SETTINGS[] = {
+    {SCHEDULE(cron, TEXT), .required = true, .check = check_cron,
+     .help = "Five cron fields, a name such as @daily, or @every DURATION."},
+    {SCHEDULE(timezone, TEXT), .zero = "local", .check = cron_check_timezone,
+     .help = "A time zone such as Europe/Berlin."},
+    {SCHEDULE(type, TEXT), .required = true, .check = check_job_type, .help = "The job type."},
+    {SCHEDULE(args, TEXTS), .help = "The job's arguments."},
+    {SCHEDULE(queue, TEXT), .preset = "default", .help = "The job's queue."},
+    {SCHEDULE(priority, INTEGER), .preset = "0", .min = -INT32_MAX, .help = "Higher runs first."},
+    {SCHEDULE(attempts, INTEGER), .preset = "1", .min = 1, .max = 10000, .help = "How often to try the job."},
+    {FIELD(struct config_schedule, "timeout", timeout_ns, SETTING_DURATION), .zero = "none",
+     .help = "The time allowed for each attempt."},
+    {SCHEDULE(cpus, CPUS), .zero = "auto", .help = "A command's share of the CPUs."},
+    {SCHEDULE(memory, SIZE), .zero = "unlimited", .min = MIB, .help = "A command's memory limit."},
+    {SCHEDULE(cwd, PATH), .help = "The job's directory. By default the state directory."},
+    {SCHEDULE(env, PAIRS), .help = "Environment variables for the job."},
+    {SCHEDULE(at_most_once, BOOL), .preset = "false",
+     .help = "Fail an interrupted job rather than rerun it."},
+    {0},
+};
+
+const struct section QUEUE_SECTION = {"queues", "queue", QUEUE_SETTINGS,
+                                      "Limits for named queues. A queue that is not listed has none.",
+                                      "queues:\n"
+                                      "  thumbnails:\n"
+                                      "    concurrency: 4\n"
+                                      "    rate: 10/s\n"
+                                      "    weight: 300\n"};
+
+const struct section SCHEDULE_SECTION = {"schedules", "schedule", SCHEDULE_SETTINGS,
+                                         "Jobs to submit at set times.",
+                                         "schedules:\n"
+                                         "  nightly-checksums:\n"
+                                         "    cron: \"30 2 * * *\"\n"
+                                         "    type: sha256\n"
+                                         "    args: [/srv/archive]\n"};
+
+const struct section PLUGIN_SECTION = {
+    "plugins", "plugin", NULL,
+    "Each plugin's own settings. A key that ends in _file is a path, such as that of a secret.",
+    "plugins:\n"
+    "  mailer:\n"
+    "    host: localhost\n"
+    "    password_file: /etc/gmpd/mailer.password\n"};
+
+struct setting_name setting_flag(const struct setting *setting)
+{
+    struct setting_name name;
+
+    snprintf(name.text, sizeof name.text, "%s", setting->flag ? setting->flag : setting->key);
+    for (char *at = name.text; (at = strchr(at, '_'));)
+        *at = '-';
+    return name;
+}
+
+struct setting_name setting_variable(const struct setting *setting)
+{
+    struct setting_name name;
+
+    snprintf(name.text, sizeof name.text, "GMPD_%s", setting->key);
+    for (char *at = name.text; *at; at++)
+        *at = (char)toupper(*at);
+    return name;
+}
+
+const struct setting *setting_find(const struct setting *table, const char *key)
+{
+    for (; table->key; table++)
+        if (strcmp(table->key, key) == 0)
+            return table;
+    return NULL;
+}

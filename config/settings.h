@@ -1,0 +1,64 @@
+/* settings.h: the table of settings, from which come the YAML keys, the environment variables, the flags, the
+ * help text and the reference page. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* With the type of the field. */
+enum setting_kind {
+    SETTING_TEXT,     /* const char * */
+    SETTING_PATH,     /* const char * */
+    SETTING_INTEGER,  /* int */
+    SETTING_BOOL,     /* bool */
+    SETTING_SWITCH,   /* enum config_switch */
+    SETTING_CHOICE,   /* an enum in the order of `choices` */
+    SETTING_DURATION, /* int64_t */
+    SETTING_SIZE,     /* uint64_t */
+    SETTING_CPUS,     /* double */
+    SETTING_RATE,     /* struct rate */
+    SETTING_PATHS,    /* struct config_strings; each source adds to it */
+    SETTING_TEXTS,    /* struct config_strings */
+    SETTING_PAIRS,    /* struct config_pairs */
+};
+
+struct setting {
+    const char *key; /* NULL ends a table */
+    size_t offset;
+    enum setting_kind kind;
+    bool required;
+    bool start_only;
+    bool secret;        /* its value may hold a password */
+    const char *preset; /* the default, as a user would write it; NULL for zero */
+    const char *zero;   /* the word that stands for a zero or NULL field, such as "auto" */
+    int64_t min, max;   /* for integers, durations and sizes; a `max` of 0 is the type's own */
+    const char *const *choices;
+    int (*check)(const char *text, struct error *error); /* for text */
+    const char *flag;                                    /* if not the key, with dashes */
+    const char *placeholder;                             /* if not that of its kind */
+    const char *example;                                 /* for the default file, if there is no preset */
+    const char *help;
+};
+
+/* A top-level key whose value maps names to records. */
+struct section {
+    const char *key;
+    const char *noun;
+    const struct setting *settings; /* NULL: any keys */
+    const char *help;
+    const char *example;
+};
+
+extern const struct setting DAEMON_SETTINGS[]; /* fields of struct config */
+extern const struct section QUEUE_SECTION, SCHEDULE_SECTION, PLUGIN_SECTION;
+
+struct setting_name {
+    char text[48];
+};
+
+struct setting_name setting_flag(const struct setting *setting);     /* "state-dir" */
+struct setting_name setting_variable(const struct setting *setting); /* "GMPD_STATE_DIR" */
+const struct setting *setting_find(const struct setting *table, const char *key);

@@ -1,0 +1,326 @@
+#include "config/value.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/paths.h"
+#include "base/text.h"
+
+static const char *const SWITCH_WORDS[] = {
+    [CONFIG_AUTO] = "auto", [CONFIG_ON] = "true", [CONFIG_OFF] = "false"};
+
+static int copy_text(const struct value_context *context, const char *text, const char **ret_copy)
+{
+    *ret_copy = arena_printf(context->arena, "%s", text);
+    return *ret_copy ? 0 : error_set(context->error, -ENOMEM, "out of memory");
+}
+
+int value_parse_path(const struct value_context *context, const char *text, const char **ret_path)
+{
+    AUTO_FREE char *current = NULL;
+    const char *base = context->directory;
+
+    if (!text[0] || strlen(text) >= PATH_MAX)
+        return error_set(context->error, -EINVAL, "the path is %s", text[0] ? "too long" : "empty");
+    if (text[0] == '/')
+        return copy_text(context, text, ret_path);
+    if (text[0] == '~' && (text[1] == '/' || !text[1])) {
+        base = getenv("HOME");
+        if (!base || base[0] != '/')
+            return error_set(context->error, -EINVAL, "\"%.64s\" needs $HOME, which is not set", text);
+        text += 1 + strspn(text + 1, "/");
+    }
+    if (!base && !(base = current = getcwd(NULL, 0)))
+        return error_set(context->error, -errno, "could not find the current directory: %m");
+    while (text[0] == '.' && text[1] == '/')
+        text += 1 + strspn(text + 1, "/");
+
+    AUTO_FREE char *joined = path_join(base, text);
+    if (!joined)
+        return error_set(context->error, -ENOMEM, "out of memory");
+    return value_parse_path(context, joined, ret_path);
+}
+
+static int parse_text(const struct value_context *context, const struct setting *setting, const char *text,
+                      const char **field)
+{
+    if (!text[0])
+        return error_set(context->error, -EINVAL, "the value is empty");
+
+    int r = setting->check ? setting->check(text, context->error) : 0;
+    return r < 0 ? r : copy_text(context, text, field);
+}
+
+static int add_string(const struct value_context *context, const struct setting *setting, const char *text,
+                      struct config_strings *list)
+{
+    const char *item = NULL;
+    int r = setting->kind == SETTING_PATHS ? value_parse_path(context, text, &item)
+                                           : copy_text(context, text, &item);
+    if (r < 0)
+        return r;
+
+    list->items = arena_grow(context->arena, list->items, list->count, sizeof *list->items);
+    if (!list->items)
+        return error_set(context->error, -ENOMEM, "out of memory");
+    list->items[list->count++] = item;
+    return 0;
+}
+
+int value_add_pair(const struct value_context *context, struct config_pairs *pairs, const char *key,
+                   const char *value)
+{
+    pairs->items = arena_grow(context->arena, pairs->items, pairs->count, sizeof *pairs->items);
+    if (!pairs->items)
+        return error_set(context->error, -ENOMEM, "out of memory");
+
+    struct config_pair *pair = &pairs->items[pairs->count++];
+    int r = copy_text(context, key, &pair->key);
+    return r < 0 ? r : copy_text(context, value, &pair->value);
+}
+
+static int parse_choice(const char *const *choices, const char *text, int *field, struct error *error)
+{
+    AUTO_BUFFER struct buffer all = {0};
+
+    for (int i = 0; choices[i]; i++) {
+        if (strcasecmp(text, choices[i]) == 0) {
+            *field = i;
+            return 0;
+        }
+        buffer_printf(&all, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    }
+    return error_set(error, -EINVAL, "\"%.64s\" is not %s", text, buffer_string(&all));
+}
+
+static int parse_switch(const char *text, enum config_switch *field, struct error *error)
+{
+    bool on;
+
+    if (strcasecmp(text, "auto") == 0)
+        *field = CONFIG_AUTO;
+    else if (parse_bool(text, &on, error) == 0)
+        *field = on ? CONFIG_ON : CONFIG_OFF;
+    else
+        return error_set(error, -EINVAL, "\"%.64s\" is not auto, true or false", text);
+    return 0;
+}
+
+static struct unit_text format_amount(const struct setting *setting, int64_t amount)
+{
+    return setting->kind == SETTING_SIZE ? format_size((uint64_t)amount) : format_duration(amount);
+}
+
+static int parse_amount(const struct setting *setting, const char *text, int64_t *field, struct error *error)
+{
+    int r = setting->kind == SETTING_SIZE ? parse_size(text, (uint64_t *)field, error)
+                                          : parse_duration(text, field, error);
+    if (r < 0)
+        return r;
+    if (*field < setting->min)
+        return error_set(error, -ERANGE, "\"%.64s\" is below the minimum, %s", text,
+                         format_amount(setting, setting->min).text);
+    if (setting->max && *field > setting->max)
+        return error_set(error, -ERANGE, "\"%.64s\" is above the maximum, %s", text,
+                         format_amount(setting, setting->max).text);
+    return 0;
+}
+
+static int parse_int(const struct setting *setting, const char *text, int *field, struct error *error)
+{
+    int64_t value;
+    int r = parse_integer(text, setting->min, setting->max ? setting->max : INT_MAX, &value, error);
+
+    if (r == 0)
+        *field = (int)value;
+    return r;
+}
+
+static int parse_field(const struct value_context *context, const struct setting *setting, const char *text,
+                       void *field)
+{
+    switch (setting->kind) {
+    case SETTING_TEXT:
+        return parse_text(context, setting, text, field);
+    case SETTING_PATH:
+        return value_parse_path(context, text, field);
+    case SETTING_INTEGER:
+        return parse_int(setting, text, field, context->error);
+    case SETTING_BOOL:
+        return parse_bool(text, field, context->error);
+    case SETTING_SWITCH:
+        return parse_switch(text, field, context->error);
+    case SETTING_CHOICE:
+        return parse_choice(setting->choices, text, field, context->error);
+    case SETTING_DURATION:
+    case SETTING_SIZE:
+        return parse_amount(setting, text, field, context->error);
+    case SETTING_CPUS:
+        return parse_cpus(text, field, context->error);
+    case SETTING_RATE:
+        return parse_rate(text, field, context->error);
+    case SETTING_PATHS:
+    case SETTING_TEXTS:
+        return add_string(context, setting, text, field);
+    case SETTING_PAIRS:
+        break;
+    }
+    return error_set(context->error, -EINVAL, "expected names and values");
+}
+
+/* Of the kinds that can have a word for zero. */
+static size_t field_size(const struct setting *setting)
+{
+    if (setting->kind == SETTING_INTEGER)
+        return sizeof(int);
+    return setting->kind == SETTING_RATE ? sizeof(struct rate) : sizeof(int64_t);
+}
+
+static bool means_zero(const struct setting *setting, const char *text)
+{
+    static const char *const nothing[] = {"none", "off", "unlimited", "forever", "false", "no"};
+    bool listed = false;
+    bool typed = false;
+
+    if (!setting->zero)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(nothing); i++) {
+        listed |= strcmp(setting->zero, nothing[i]) == 0;
+        typed |= strcasecmp(text, nothing[i]) == 0;
+    }
+    /* "retention: none" could as well mean to keep nothing, so there only the plain words will do. */
+    if (setting->preset)
+        typed = strcasecmp(text, "forever") == 0;
+    return !text[0] || strcasecmp(text, setting->zero) == 0 || (listed && typed);
+}
+
+int value_parse(const struct value_context *context, const struct setting *setting, void *record,
+                const char *text)
+{
+    void *field = (char *)record + setting->offset;
+
+    if (!text[0] && setting->zero && setting->preset)
+        text = setting->preset;
+    if (means_zero(setting, text)) {
+        memset(field, 0, field_size(setting));
+        return 0;
+    }
+
+    int r = parse_field(context, setting, text, field);
+    char *hint = context->error->hint;
+    if (r < 0 && setting->zero && setting->kind != SETTING_TEXT && setting->kind != SETTING_PATH)
+        snprintf(hint + strlen(hint), sizeof context->error->hint - strlen(hint), "%sIt can also be \"%s\".",
+                 hint[0] ? " " : "", setting->zero);
+    return r;
+}
+
+void value_write_text(struct buffer *out, const char *text)
+{
+    buffer_append_string(out, "\"");
+    for (size_t left = strlen(text), length; left; text += length, left -= length) {
+        uint32_t character;
+        length = text_decode_utf8(text, left, &character);
+        if (length == 0) {
+            length = 1;
+            character = 0xfffd;
+        }
+        if (character == '"' || character == '\\')
+            buffer_printf(out, "\\%c", *text);
+        else if (character >= ' ' && character < 0x7f)
+            buffer_append(out, text, 1);
+        else
+            buffer_printf(out, character > 0xffff ? "\\U%08x" : "\\u%04x", character);
+    }
+    buffer_append_string(out, "\"");
+}
+
+void value_write_pairs(struct buffer *out, const struct config_pairs *pairs)
+{
+    buffer_append_string(out, "{");
+    for (size_t i = 0; i < pairs->count; i++) {
+        buffer_append_string(out, i ? ", " : "");
+        value_write_text(out, pairs->items[i].key);
+        buffer_append_string(out, ": ");
+        value_write_text(out, pairs->items[i].value);
+    }
+    buffer_append_string(out, "}");
+}
+
+static void write_strings(struct buffer *out, const struct config_strings *list)
+{
+    buffer_append_string(out, "[");
+    for (size_t i = 0; i < list->count; i++) {
+        buffer_append_string(out, i ? ", " : "");
+        value_write_text(out, list->items[i]);
+    }
+    buffer_append_string(out, "]");
+}
+
+struct exact_unit {
+    int64_t factor;
+    const char *name;
+};
+
+static const struct exact_unit EXACT_SIZES[] = {{GIB, "Gi"}, {MIB, "Mi"}, {KIB, "Ki"}, {1, ""}};
+static const struct exact_unit EXACT_TIMES[] = {{NS_PER_DAY, "d"},    {NS_PER_HOUR, "h"},
+                                                {NS_PER_MINUTE, "m"}, {NS_PER_SECOND, "s"},
+                                                {NS_PER_MS, "ms"},    {1, "ns"}};
+
+/* In the largest unit that loses nothing. */
+static void write_exactly(struct buffer *out, int64_t amount, const struct exact_unit *unit)
+{
+    while (amount % unit->factor)
+        unit++;
+    buffer_printf(out, "%" PRId64 "%s", amount / unit->factor, amount ? unit->name : "");
+}
+
+void value_write(struct buffer *out, const struct setting *setting, const void *record)
+{
+    static const struct rate zeroes;
+    const void *field = (const char *)record + setting->offset;
+
+    if (setting->zero && memcmp(field, &zeroes, field_size(setting)) == 0) {
+        buffer_append_string(out, setting->zero);
+        return;
+    }
+    switch (setting->kind) {
+    case SETTING_TEXT:
+    case SETTING_PATH:
+        if (*(const char *const *)field)
+            value_write_text(out, *(const char *const *)field);
+        else
+            buffer_append_string(out, "null");
+        break;
+    case SETTING_INTEGER:
+        buffer_printf(out, "%d", *(const int *)field);
+        break;
+    case SETTING_BOOL:
+        buffer_append_string(out, *(const bool *)field ? "true" : "false");
+        break;
+    case SETTING_SWITCH:
+    case SETTING_CHOICE:
+        buffer_append_string(out, (setting->choices ? setting->choices : SWITCH_WORDS)[*(const int *)field]);
+        break;
+    case SETTING_DURATION:
+    case SETTING_SIZE:
+        write_exactly(out, *(const int64_t *)field,
+                      setting->kind == SETTING_SIZE ? EXACT_SIZES : EXACT_TIMES);
+        break;
+    case SETTING_CPUS:
+        buffer_append_string(out, format_cpus(*(const double *)field).text);
+        break;
+    case SETTING_RATE:
+        buffer_printf(out, "%" PRId64 "/", ((const struct rate *)field)->count);
+        write_exactly(out, ((const struct rate *)field)->period_ns, EXACT_TIMES);
+        break;
+    case SETTING_PATHS:
+    case SETTING_TEXTS:
+        write_strings(out, field);
+        break;
+    case SETTING_PAIRS:
+        value_write_pairs(out, field);
+        break;
+    }
+}

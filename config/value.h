@@ -1,0 +1,28 @@
+/* value.h: one setting's field, to and from text. `record` is the struct that the setting's table describes.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "config/config.h"
+#include "config/settings.h"
+
+struct value_context {
+    struct arena *arena;
+    const char *directory; /* where relative paths start; NULL for the current one */
+    struct error *error;
+};
+
+/* Sets the field from `text`, or adds `text` to a list. */
+int value_parse(const struct value_context *context, const struct setting *setting, void *record,
+                const char *text);
+
+/* Makes `text` absolute, with "~/" standing for $HOME. */
+int value_parse_path(const struct value_context *context, const char *text, const char **ret_path);
+
+int value_add_pair(const struct value_context *context, struct config_pairs *pairs, const char *key,
+                   const char *value);
+
+/* Appends the field as one line of YAML that reads back as the same value. */
+void value_write(struct buffer *out, const struct setting *setting, const void *record);
+void value_write_text(struct buffer *out, const char *text);
+void value_write_pairs(struct buffer *out, const struct config_pairs *pairs);
