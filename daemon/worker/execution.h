@@ -30,10 +30,10 @@ struct execution_spec {
     const char *directory;
     const void *input;
     size_t input_size;
-    unsigned weight; /* plugins: CPU weight, or 0 for the runtime's default */
+    unsigned weight; /* plugins: CPU weight, or 0 for GMP_DEFAULT_WEIGHT (100) */
     bool apart;      /* plugins: run in a worker that has no other job */
-    double cpus;     /* commands: their share of the budget, or 0 for 1; clamped to the budget */
-    bool limit_cpus; /* commands: `cpus` was asked for, so make it a hard limit where cgroups allow */
+    double
+        cpus; /* commands: their share of the budget, or 0 for 1; clamped to it; a hard limit with cgroups */
     uint64_t memory; /* commands: limit in bytes, or 0; needs executor_enforces_limits() */
 };
 
@@ -107,6 +107,6 @@ int execution_start(struct executor *executor, const struct execution_spec *spec
 void execution_cancel(struct execution *execution, int64_t grace_ns);
 
 /* Back-pressure. While output is held, at most EXECUTION_OUTPUT_WINDOW more bytes arrive and then the job
- * waits in its write. A job that has ended delivers the rest (under 128 KiB) and finishes regardless. */
+ * waits in its write. A job that has ended delivers what it had buffered and finishes regardless. */
 enum { EXECUTION_OUTPUT_WINDOW = 256 * 1024 };
 void execution_hold_output(struct execution *execution, bool hold);

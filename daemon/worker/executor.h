@@ -12,7 +12,7 @@
 
 struct ev_loop;
 struct cgroup_tree;
-struct gmp_stats;
+struct gmp_stats_board;
 
 /* plugins.PLUGIN.KEY in the configuration */
 struct plugin_setting {
@@ -91,8 +91,8 @@ struct worker_view {
     pid_t pid;
     bool current; /* it takes new jobs */
     size_t jobs;
-    int64_t silent_ns;             /* how long it has left a message unanswered; 0 when it is responsive */
-    const struct gmp_stats *stats; /* shared memory that its runtime publishes to; valid for this turn */
+    int64_t silent_ns; /* how long it has left a message unanswered; 0 when it is responsive */
+    const struct gmp_stats_board *board; /* for gmp_stats_board_read(); valid for this turn */
 };
 
 /* Fills in up to `capacity` workers, the current one first, and returns how many. */
@@ -110,5 +110,5 @@ struct executor_counters executor_counters(const struct executor *executor);
 /* Has the handler `name` (see process/requests.h) run in a worker. `reply` is called exactly once, with the
  * handler's status and bytes, or with -EPIPE if the worker died first. -ESRCH if there is no such worker. */
 typedef void executor_reply_fn(void *context, int status, const void *data, size_t size);
-int executor_request(struct executor *executor, pid_t worker, const char *name, const void *data, size_t size,
+int executor_request(struct executor *executor, pid_t pid, const char *name, const void *data, size_t size,
                      executor_reply_fn *reply, void *context);

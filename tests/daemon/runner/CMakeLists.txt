@@ -1,0 +1,1 @@
+gmpd_executor_test(test_commands)

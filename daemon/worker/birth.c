@@ -1,0 +1,34 @@
+#include "daemon/worker/birth.h"
+
+#include "daemon/worker/messages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+struct birth birth_accept(int argc, char **argv)
+{
+    if (argc < 3 || fcntl(CHILD_FD_LINK, F_GETFD) < 0) {
+        fprintf(stderr, "%s: only gmpd starts this program\n", program_invocation_short_name);
+        exit(2);
+    }
+    if (strcmp(argv[2], GMPD_VERSION) != 0) {
+        fprintf(stderr, "%s: version %s cannot serve gmpd %s\nhint: Restart gmpd to finish the upgrade.\n",
+                program_invocation_short_name, GMPD_VERSION, argv[2]);
+        exit(1);
+    }
+
+    struct birth birth = {.supervisor = (pid_t)strtol(argv[1], NULL, 10),
+                          .foreground = argc > 3 && strcmp(argv[3], CHILD_FOREGROUND_FLAG) == 0};
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
+    if (getppid() != birth.supervisor)
+        exit(1);
+    for (int fd = CHILD_FD_LINK; fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;)
+        fd++;
+    return birth;
+}

@@ -1,0 +1,70 @@
+/* budget.c: one CPU budget for commands and all workers. Commands take their shares; busy workers split the
+ * rest. An idle worker is left the whole, so that a stream of commands costs it no messages. */
+#include "daemon/worker/worker.h"
+
+#include <math.h>
+
+/* What busy workers keep when commands have taken everything. */
+static const double SMALLEST_FRACTION = 0.25;
+
+/* Sums of shares such as 0.1 are inexact. */
+static const double TOLERANCE = 1e-6;
+
+static int64_t whole_cpus(double cpus)
+{
+    return (int64_t)ceil(cpus - TOLERANCE);
+}
+
+struct budget_part budget_for(const struct executor *executor, size_t busy_workers)
+{
+    const struct executor_budget *budget = &executor->options.budget;
+    double cpus = budget->cpus;
+    int64_t procs = budget->procs;
+
+    if (busy_workers > 0) {
+        int64_t surplus = procs - whole_cpus(cpus); /* Ps beyond the quota were asked for, so they stay */
+
+        cpus = fmax(cpus - executor->counters.command_cpus, SMALLEST_FRACTION * fmin(cpus, 1));
+        cpus /= (double)busy_workers;
+        int64_t fitting = whole_cpus(cpus) + (surplus > 0 ? surplus : 0);
+        if (fitting < procs)
+            procs = fitting;
+    }
+    return (struct budget_part){.paced_cpus = budget->pace ? cpus : 0, .procs = procs > 1 ? procs : 1};
+}
+
+void workers_rebalance(struct executor *executor)
+{
+    struct worker *worker;
+    size_t busy = 0;
+
+    LIST_FOREACH (worker, &executor->workers, sibling)
+        busy += worker->child.execution_count > 0;
+    LIST_FOREACH (worker, &executor->workers, sibling) {
+        struct budget_part part = budget_for(executor, worker->child.execution_count > 0 ? busy : 0);
+
+        if (part.procs == worker->budget.procs &&
+            fabs(part.paced_cpus - worker->budget.paced_cpus) < TOLERANCE)
+            continue;
+        worker->budget = part;
+        link_send(&worker->child.link, MESSAGE_BUDGET, 0, &part, sizeof part);
+    }
+}
+
+void executor_set_budget(struct executor *executor, const struct executor_budget *budget)
+{
+    executor->options.budget = *budget;
+    executor_schedule_flush(executor);
+}
+
+double budget_command_share(const struct executor *executor, double cpus)
+{
+    return fmin(cpus > 0 ? cpus : 1, executor->options.budget.cpus);
+}
+
+bool executor_command_fits(const struct executor *executor, double cpus)
+{
+    return executor->counters.commands == 0 ||
+           executor->counters.command_cpus + budget_command_share(executor, cpus) <=
+               executor->options.budget.cpus + TOLERANCE;
+}

@@ -1,0 +1,27 @@
+/* processes.h: finds and signals the processes that a job left behind. Safe in a signal handler. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct process {
+    pid_t pid, parent, group, session;
+    bool zombie;
+    int64_t cpu_ticks; /* its own, and those of the children that it has waited for */
+};
+
+/* Returns false if there is no such process. */
+bool process_read(const char *pid, struct process *ret_process);
+
+typedef bool process_filter_fn(const struct process *process, const void *context);
+
+/* Sends `signal` to every other live process that `filter` accepts, and returns how many took it. */
+size_t processes_signal(process_filter_fn *filter, const void *context, int signal);
+
+/* Kills until none is left, since each pass can uncover orphans; gives up on those stuck in the kernel. */
+void processes_kill_all(process_filter_fn *filter, const void *context);
+
+/* Writes, for example, "SIGSEGV (Segmentation fault)". Not for signal handlers. */
+const char *signal_describe(int signal, char *text, size_t size);

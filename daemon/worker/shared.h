@@ -1,0 +1,22 @@
+/* shared.h: the memory that a worker writes and the supervisor reads, even when the worker is wedged or dead.
+ * A plugin can scribble on it, so the supervisor trusts no size or terminator in it. */
+#pragma once
+
+#include <gmpd/inspect.h>
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+struct crash_record {
+    atomic_bool present; /* set once `culprit`, `exit_code` and `cause` are */
+    int64_t culprit;     /* the id of the job whose goroutine it was, or 0 */
+    int32_t exit_code;
+    char cause[512];
+    char backtrace[32 * 1024]; /* the output of gmpd-symbolize; may be empty */
+};
+
+struct worker_shared {
+    gmp_stats_board board;
+    _Atomic uint64_t starts_taken; /* START messages acted on; the jobs of later ones have not begun */
+    struct crash_record crash;
+};

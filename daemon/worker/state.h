@@ -1,0 +1,59 @@
+/* state.h: the executor's parts, for the files of this folder only. */
+#pragma once
+
+#include "daemon/worker/child.h"
+#include "daemon/worker/plugin_set.h"
+
+struct worker;
+struct runner;
+
+struct executor {
+    struct ev_loop *loop;
+    struct executor_options options;
+    char *private_dir; /* lib/gmpd */
+    struct executor_counters counters;
+    LIST_HEAD(, child) children;
+    ev_idle end_of_turn; /* never started, only fed */
+    double start_delay;  /* seconds; grows while workers die without a job to blame */
+
+    struct plugin_set *plugins; /* in force; NULL before the first load */
+    struct buffer type_names;
+    const char **types;
+    size_t type_count;
+
+    LIST_HEAD(, worker) workers;
+    struct worker *current;   /* takes new jobs; NULL until one is needed */
+    struct worker *candidate; /* loading new plugins */
+    executor_loaded_fn *loaded;
+    void *loaded_context;
+
+    LIST_HEAD(, runner) idle_runners;
+
+    bool stopping;
+    void (*stopped)(void *context);
+    void *stopped_context;
+};
+
+/* Has every child flushed once this turn's callbacks have run. */
+void executor_schedule_flush(struct executor *executor);
+
+/* Takes the types of a READY message as those in force. */
+int executor_set_types(struct executor *executor, struct message *ready);
+
+/* ---- workers.c ---- */
+
+/* The worker for a new plugin job, or NULL without memory. */
+struct child *workers_choose(struct executor *executor, bool apart);
+
+/* Tells each worker whose part of the budget has changed. */
+void workers_rebalance(struct executor *executor);
+
+/* ---- runners.c ---- */
+
+/* A runner set up for the command, or NULL without memory. Sets spec->cpus to the share that it gets. */
+struct child *runners_choose(struct executor *executor, struct execution_spec *spec);
+
+/* ---- budget.c ---- */
+
+/* What a command that asks for `cpus` (or for nothing: 0) gets. */
+double budget_command_share(const struct executor *executor, double cpus);
