@@ -1,0 +1,54 @@
+# Runs a workload of the Go program and its C twin.
+# shellcheck shell=bash disable=SC2154 # bench/run sets the shared variables
+
+# measure COMMAND...: runs a workload and fills `measured` with value, unit, check and any other KEY=VALUE.
+declare -A measured
+measure() {
+    local output words word
+    output=$(timeout 120 "$@" 2>&1) || die "$* exited with $?: $output"
+    read -ra words <<<"${output##*$'\n'}"
+    measured=([value]=${words[1]} [unit]=${words[2]})
+    for word in $output; do
+        [[ $word != *=* ]] || measured[${word%%=*}]=${word#*=}
+    done
+}
+
+twin_table() {
+    table "$1" "$2 Lower figures are better; a ratio over 1 favours gmpd." \
+        Workload P Go gmpd Unit 'Go ÷ gmpd' Checksum 'Threads: Go, gmpd'
+}
+
+# compare P WORKLOAD [ARGUMENT]: prints a row of twin_table, and leaves its ratio in `compared`.
+compare() {
+    local p=$1 round check threads theirs=() ours=()
+    shift
+    for ((round = 0; round < rounds; round++)); do
+        measure env GOMAXPROCS="$p" "$scratch/peer" "$@"
+        theirs+=("${measured[value]}")
+        check=${measured[check]} threads=${measured[threads]:-}
+        measure env GMP_MAXPROCS="$p" "$scratch/twin" "$@"
+        ours+=("${measured[value]}")
+        [[ ${measured[check]} == "$check" ]] || die "$1: checksum ${measured[check]}, but Go's is $check"
+    done
+
+    local go gmpd
+    go=$(median "${theirs[@]}") gmpd=$(median "${ours[@]}")
+    compared=$(calc %f "$go / $gmpd")
+    row "$1" "$p" "$go" "$gmpd" "${measured[unit]}" "$(ratio "$compared" 1)" "$check" \
+        "${threads:+$threads, ${measured[threads]}}"
+}
+
+# compare_all P WORKLOAD...: their rows, leaving the ratios in `ratios`.
+compare_all() {
+    local workload
+    ratios=()
+    for workload in "${@:2}"; do
+        compare "$1" "$workload"
+        ratios+=("$compared")
+    done
+}
+
+# mean_row P LABEL RATIO...
+mean_row() {
+    row "**geometric mean, $2**" "$1" '' '' '' "**$(geometric_mean "${@:3}")**" '' ''
+}

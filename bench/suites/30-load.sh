@@ -1,0 +1,24 @@
+# The runtime at its limits: spinning code, crowds of goroutines and connections, and nothing to do.
+# shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with bench/run and lib/
+
+suite load runtime hog neighbour parked connections idle weights
+
+suite_load() {
+    local rounds=1 workload p
+    twin_table 'Under load' "One run each. hog is the p99 lateness of a 1 ms sleep beside spinning goroutines; \
+neighbour is what a million runnable goroutines add to a small job at p95; parked is the resident memory of each \
+of a million; connections is a round trip on 9,000 at once; weights is how far two busy groups are from 1:3."
+    for workload; do
+        case $workload in
+        hog) for p in "${procs[@]}"; do compare "$p" hog "$($quick && echo 100 || echo 300)"; done ;;
+        neighbour) for p in "${procs[@]}"; do compare "$p" neighbour; done ;;
+        weights) for p in "${procs[@]}"; do weights_row "$p"; done ;;
+        *) compare "${procs[-1]}" "$workload" ;;
+        esac
+    done
+}
+
+weights_row() {
+    measure env GMP_MAXPROCS="$1" "$scratch/twin" weights
+    row "weights (1:${measured[ratio]})" "$1" 'has none' "${measured[value]}" "${measured[unit]}" '' '' ''
+}

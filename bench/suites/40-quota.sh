@@ -1,0 +1,58 @@
+# Spinning goroutines under a real CPU quota, in a child cgroup made for the run.
+# shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with bench/run and lib/
+
+suite quota runtime quota-1.5 quota-0.5
+
+# Prints the mount point of the cgroup hierarchy whose children can have a CPU quota.
+cpu_hierarchy() {
+    local mount
+    findmnt -nf -t cgroup -O cpu -o TARGET && return
+    mount=$(findmnt -nf -t cgroup2 -o TARGET) && grep -qw cpu "$mount/cgroup.subtree_control" && echo "$mount"
+}
+
+set_quota() {
+    local period=100000 quota
+    quota=$(calc %d "$1 * $period")
+    if [[ -e $cgroup/cpu.max ]]; then
+        echo "$quota $period" >"$cgroup/cpu.max"
+    else
+        echo "$period" >"$cgroup/cpu.cfs_period_us"
+        echo "$quota" >"$cgroup/cpu.cfs_quota_us"
+    fi
+}
+
+cpu_stat() {
+    sed -n "s/^$1 //p" "$cgroup/cpu.stat"
+}
+
+# saturate_row QUOTA LABEL COMMAND...: the first row for a quota sets `baseline` for the others.
+saturate_row() {
+    local quota=$1 label=$2 periods throttled
+    shift 2
+    periods=$(cpu_stat nr_periods) throttled=$(cpu_stat nr_throttled)
+    # shellcheck disable=SC2016 # the child shell expands these
+    measure sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$cgroup" "$@" saturate "$($quick && echo 2000 || echo 4000)"
+    : "${baseline:=${measured[value]}}"
+    row "$quota" "$label" "${measured[procs]}" "$(calc %.1f%% "100 * ${measured[cpus]} / $quota")" \
+        "$(($(cpu_stat nr_throttled) - throttled)) of $(($(cpu_stat nr_periods) - periods))" \
+        "$(calc %.2f "${measured[value]} / 1000")" "$(ratio "$baseline" "${measured[value]}")"
+}
+
+suite_quota() {
+    local hierarchy name quota baseline
+    if ! hierarchy=$(cpu_hierarchy) || ! cgroup=$(mktemp -d "$hierarchy/gmpd-bench.XXXXXX"); then
+        progress "skipping quota: it needs the right to make a cgroup with the cpu controller, so run it as root"
+        return
+    fi
+    trap 'rmdir "$cgroup"' EXIT
+
+    table 'Under a CPU quota' 'One run each, with 4 × P spinning goroutines beside one that sleeps 1 ms at a time.' \
+        Quota Runtime P 'Quota used' 'Periods throttled' 'p99 lateness, ms' "Go's lateness ÷ this"
+    for name; do
+        quota=${name#quota-} baseline=
+        set_quota "$quota"
+        saturate_row "$quota" Go env -u GOMAXPROCS "$scratch/peer"
+        saturate_row "$quota" 'Go at floor(quota)' env GOMAXPROCS="$(calc %d "$quota < 1 ? 1 : $quota")" "$scratch/peer"
+        saturate_row "$quota" gmpd env -u GMP_MAXPROCS "$scratch/twin"
+    done
+}

@@ -1,0 +1,72 @@
+/* twin.h: what the C twins of the Go workloads share. The comments in bench/go define each workload. */
+#pragma once
+
+#include <gmpd/sched.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct result {
+    double value; /* lower is better */
+    const char *unit;
+    int64_t check;
+};
+
+struct result ns_per(int64_t ns, int64_t operations, int64_t check);
+struct result micros(int64_t ns, int64_t check);
+struct result millis(int64_t ns, int64_t check);
+
+int64_t cpu_time(void);
+/* The number in a field of /proc/self/status. */
+int64_t proc_status(const char *field);
+void report_threads(void);
+/* Sorts the samples and returns the nearest rank. */
+int64_t percentile(int64_t *samples, size_t count, size_t percent);
+
+_Noreturn void fail(const char *what, int64_t negative_errno);
+
+/* Yields the result of a gmp_ call, and exits if it is an error. */
+#define MUST(call)               \
+    ({                           \
+        __auto_type r_ = (call); \
+        if (r_ < 0)              \
+            fail(#call, r_);     \
+        r_;                      \
+    })
+
+/* These exit when out of memory. */
+void *allocate(size_t count, size_t size);
+gmp_chan *int_chan(size_t capacity);
+
+/* Runs fn(context, 0) to fn(context, n - 1), each in its own goroutine, and sums the results. */
+int64_t sum_over(int64_t n, int64_t (*fn)(void *context, int64_t i), void *context);
+int64_t crunch(int64_t seed, int64_t steps);
+
+/* goroutines.c */
+struct result run_spawn(int64_t n);
+struct result run_churn(int64_t n);
+struct result run_skynet(int64_t n);
+struct result run_yield(int64_t n);
+struct result run_mutex(int64_t n);
+struct result run_sleep(int64_t n);
+struct result run_parked(int64_t n);
+
+/* channels.c */
+struct result run_pingpong(int64_t n);
+struct result run_mpmc(int64_t n);
+struct result run_select(int64_t n);
+
+/* sockets.c */
+struct result run_echo(int64_t n);
+struct result run_connections(int64_t n);
+
+/* files.c */
+struct result run_files(const char *directory);
+struct result run_files_direct(const char *directory);
+struct result run_blocking(int64_t n);
+
+/* load.c */
+struct result run_hog(int64_t n);
+struct result run_saturate(int64_t n);
+struct result run_neighbour(int64_t n);
+struct result run_weights(int64_t n);
+struct result run_idle(int64_t n);
