@@ -1,6 +1,7 @@
 #include "daemon/runner/environment.h"
 
 #include "base/cleanup.h"
+#include "daemon/worker/birth.h"
 #include "daemon/worker/messages.h"
 
 #include <inttypes.h>
@@ -15,6 +16,8 @@ static const char *const harmless_prefixes[] = {
 
 static bool is_harmless(const char *entry)
 {
+    if (strncmp(entry, BIRTH_MARK "=", sizeof BIRTH_MARK) == 0)
+        return true;
     for (size_t i = 0; i < ARRAY_SIZE(harmless_prefixes); i++) {
         if (strncmp(entry, harmless_prefixes[i], strlen(harmless_prefixes[i])) == 0)
             return true;

@@ -9,7 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+struct birth_mark birth_mark(int lock_fd)
+{
+    struct birth_mark mark;
+    struct stat file = {0};
+
+    fstat(lock_fd, &file);
+    snprintf(mark.text, sizeof mark.text, "%jx-%jx", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    return mark;
+}
 
 struct birth birth_accept(int argc, char **argv)
 {
@@ -30,5 +41,6 @@ struct birth birth_accept(int argc, char **argv)
         exit(1);
     for (int fd = CHILD_FD_LINK; fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;)
         fd++;
+    setenv(BIRTH_MARK, birth_mark(CHILD_FD_LOCK).text, 1);
     return birth;
 }

@@ -3,35 +3,8 @@
 #include "base/paths.h"
 #include "daemon/worker/state.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
-
-enum { LOCK_POLL_MS = 5, LOCK_PATIENCE_MS = 30 * 1000 };
-
-/* Children inherit the open file, and with it the lock, which lasts until the last of them has gone. */
-int executor_lock(const char *state_dir, int *ret_fd, struct error *error)
-{
-    AUTO_FREE char *path = path_join(state_dir, "workers.lock");
-    AUTO_CLOSE int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
-
-    if (fd < 0)
-        return error_set(error, -errno, "could not open \"%s/workers.lock\": %m", state_dir);
-    for (int waited = 0; flock(fd, LOCK_EX | LOCK_NB) < 0; waited += LOCK_POLL_MS) {
-        if (errno != EWOULDBLOCK)
-            return error_set(error, -errno, "could not lock \"%s\": %m", path);
-        if (waited >= LOCK_PATIENCE_MS) {
-            error_set(error, 0, "a job of an earlier gmpd is still running, and could run twice at once");
-            error_hint(error, "Find it with: fuser -v '%s'", path);
-            return -EBUSY;
-        }
-        poll(NULL, 0, LOCK_POLL_MS);
-    }
-    *ret_fd = take_fd(&fd);
-    return 0;
-}
 
 void executor_schedule_flush(struct executor *executor)
 {
@@ -86,7 +59,7 @@ void executor_free(struct executor *executor)
         child_destroy(child);
     }
     ev_clear_pending(executor->loop, &executor->end_of_turn);
-    cleanup_close(&executor->options.lock_fd);
+    lock_release(executor->options.lock_fd);
     plugin_set_unref(executor->plugins);
     buffer_free(&executor->type_names);
     free(executor->types);

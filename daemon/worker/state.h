@@ -53,6 +53,11 @@ void workers_rebalance(struct executor *executor);
 /* A runner set up for the command, or NULL without memory. Sets spec->cpus to the share that it gets. */
 struct child *runners_choose(struct executor *executor, struct execution_spec *spec);
 
+/* ---- lock.c ---- */
+
+/* Records an orderly exit and closes `fd`, which may be -1. */
+int lock_release(int fd);
+
 /* ---- budget.c ---- */
 
 /* What a command that asks for `cpus` (or for nothing: 0) gets. */

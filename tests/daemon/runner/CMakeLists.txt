@@ -1,1 +1,2 @@
 gmpd_executor_test(test_commands)
+gmpd_executor_test(test_confined_commands)

@@ -239,9 +239,19 @@ static void test_stopping_interrupts_commands(void **state)
 
 static void test_recovery_waits_until_a_dead_supervisors_commands_are_gone(void **state)
 {
-    pid_t escapee = rig_orphan_job(*state, ARGV("exec", "sh", "-c", escape_after(":")));
+    pid_t escapee = rig_orphan_job(*state, SIGSTOP, ARGV("exec", "sh", "-c", escape_after(":")));
 
     assert_true(test_process_gone(escapee));
+}
+
+static void test_recovery_kills_what_a_killed_runner_left_and_nothing_else(void **state)
+{
+    struct trial *stranger = start_shell(*state, "echo $$; sleep 1000");
+    pid_t bystander = trial_pid(stranger);
+    pid_t escapee = rig_orphan_job(*state, SIGKILL, ARGV("exec", "sh", "-c", escape_after(":")));
+
+    assert_true(test_process_gone(escapee));
+    assert_false(test_process_gone(bystander));
 }
 
 int main(int argc, char **argv)
@@ -266,6 +276,7 @@ int main(int argc, char **argv)
         rig_test(test_a_memory_limit_that_cannot_be_enforced_is_refused),
         rig_test(test_stopping_interrupts_commands),
         rig_test(test_recovery_waits_until_a_dead_supervisors_commands_are_gone),
+        rig_test(test_recovery_kills_what_a_killed_runner_left_and_nothing_else),
     };
 
     rig_supervise_if_asked(argc, argv);

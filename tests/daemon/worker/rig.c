@@ -11,7 +11,7 @@
 
 int rig_setup(void **state)
 {
-    struct executor_options options = {.budget = {.cpus = 2, .procs = 2}, .lock_fd = -1};
+    struct executor_options options = {.budget = {.cpus = 2, .procs = 2}, .lock_fd = -1, .cgroups = *state};
     struct rig *rig = calloc(1, sizeof *rig);
     struct error error;
 
@@ -67,7 +67,7 @@ static bool is_child_of(const struct process *process, const void *parent)
     return process->parent == *(const pid_t *)parent;
 }
 
-pid_t rig_orphan_job(struct rig *rig, const char *const *args)
+pid_t rig_orphan_job(struct rig *rig, int signal, const char *const *args)
 {
     const char *argv[16] = {"/proc/self/exe", rig->dir, rig->plugin_dir ? rig->plugin_dir : rig->dir};
     struct error error;
@@ -80,7 +80,7 @@ pid_t rig_orphan_job(struct rig *rig, const char *const *args)
     pid_t pid = (pid_t)strtol(test_output_so_far(&supervisor), NULL, 10);
 
     assert_false(test_process_gone(pid));
-    assert_true(processes_signal(is_child_of, &supervisor.pid, SIGSTOP) > 0);
+    assert_true(processes_signal(is_child_of, &supervisor.pid, signal) > 0);
     kill(supervisor.pid, SIGKILL);
     test_finish(&supervisor);
     assert_int_equal(executor_lock(rig->dir, &lock_fd, &error), 0);

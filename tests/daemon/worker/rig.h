@@ -26,7 +26,7 @@ struct trial {
     void (*finished)(struct trial *trial);
 };
 
-/* Two CPUs, no pacing, no plugins loaded. */
+/* Two CPUs, no pacing, no plugins loaded. A state that the group has set is its cgroup_tree. */
 int rig_setup(void **state);
 int rig_teardown(void **state);
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, rig_setup, rig_teardown)
@@ -45,9 +45,9 @@ const char *rig_touch(struct rig *rig, const char *name);
 /* Sends SIGSTOP, and waits until every thread has stopped. */
 void rig_freeze(pid_t pid);
 
-/* Has another process run a job that prints a pid, freezes that process's children and kills it. Returns the
+/* Has another process run a job that prints a pid, signals that process's children and kills it. Returns the
  * pid once the lock for recovery can be taken. The program's main() must call rig_supervise_if_asked(). */
-pid_t rig_orphan_job(struct rig *rig, const char *const *args);
+pid_t rig_orphan_job(struct rig *rig, int signal, const char *const *args);
 void rig_supervise_if_asked(int argc, char **argv);
 
 /* Runs the loop until the condition holds. */

@@ -1,0 +1,89 @@
+/* Commands in delegated child groups. It rearranges its own cgroup, so it runs only when told that it may:
+ *     systemd-run -P -p Delegate=yes -p OOMPolicy=continue -E GMPD_TEST_DELEGATED=1 test_confined_commands */
+#include "cgroup/delegate.h"
+#include "tests/daemon/worker/rig.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static int open_tree(void **state)
+{
+    struct error error;
+
+    int r = cgroup_tree_open(true, (struct cgroup_tree **)state, &error);
+    if (r < 0)
+        error_print(&error);
+    return r;
+}
+
+static int close_tree(void **state)
+{
+    cgroup_tree_close(*state);
+    return 0;
+}
+
+static const char *limit_seen(struct rig *rig, struct execution_spec spec, const char *file)
+{
+    const char *script = test_format("cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/%s", file);
+    struct trial *trial = rig_start_with(rig, spec, ARGV("exec", "sh", "-c", script));
+
+    assert_succeeded(trial);
+    return trial_out(trial);
+}
+
+static void test_each_command_gets_its_own_limits(void **state)
+{
+    assert_string_equal(limit_seen(*state, (struct execution_spec){.cpus = 0.5}, "cpu.max"),
+                        "50000 100000\n");
+    assert_string_equal(limit_seen(*state, (struct execution_spec){0}, "cpu.max"), "100000 100000\n");
+    assert_string_equal(limit_seen(*state, (struct execution_spec){.memory = 64 * MIB}, "memory.max"),
+                        "67108864\n");
+    assert_string_equal(limit_seen(*state, (struct execution_spec){0}, "memory.max"), "max\n");
+}
+
+static void test_a_command_past_its_memory_fails_alone(void **state)
+{
+    struct rig *rig = *state;
+    struct trial *neighbour = rig_start(rig, "exec", "sh", "-c", "echo $$; sleep 1000");
+    struct execution_spec spec = {.memory = 32 * MIB};
+    struct trial *glutton = rig_start_with(rig, spec, ARGV("exec", "tail", "/dev/zero"));
+
+    trial_assert(glutton, EXECUTION_EXITED, 128 + SIGKILL);
+    assert_string_equal(glutton->result.error, "out of memory: it exceeded its limit of 32MiB");
+    assert_in_range(glutton->result.usage.peak_memory, 16 * MIB, 33 * MIB);
+    assert_true(glutton->result.usage.cpu_ns > 0);
+    assert_false(test_process_gone(trial_pid(neighbour)));
+}
+
+static void test_a_command_that_stops_its_runner_is_still_killed(void **state)
+{
+    const char *script =
+        "setsid -f sh -c 'echo $$; exec sleep 1000'; read -r _ < pipe; kill -STOP $PPID; : > done";
+    struct rig *rig = *state;
+
+    assert_int_equal(test_shell("mkfifo %s/pipe", rig->dir).exit_code, 0);
+    struct trial *trial = rig_start(rig, "exec", "sh", "-c", script);
+    pid_t escapee = trial_pid(trial);
+
+    test_write_file(test_format("%s/pipe", rig->dir), "\n");
+    WAIT_UNTIL(test_file_exists(test_format("%s/done", rig->dir)));
+    execution_cancel(trial->execution, 0);
+    trial_assert(trial, EXECUTION_KILLED, 128 + SIGKILL);
+    WAIT_UNTIL(test_process_gone(escapee));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(test_each_command_gets_its_own_limits),
+        rig_test(test_a_command_past_its_memory_fails_alone),
+        rig_test(test_a_command_that_stops_its_runner_is_still_killed),
+    };
+
+    if (!test_setting("GMPD_TEST_DELEGATED", 0)) {
+        puts("skipped: needs a delegated cgroup v2, as the guest has");
+        return 77;
+    }
+    return cmocka_run_group_tests(tests, open_tree, close_tree);
+}
