@@ -1,2 +1,3 @@
 gmpd_executor_test(test_commands)
 gmpd_executor_test(test_confined_commands)
+set_tests_properties(test_confined_commands PROPERTIES LABELS delegated)
