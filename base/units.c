@@ -129,6 +129,11 @@ static int sum_duration(const char *text, int64_t *ret_ns)
     uint64_t bare_factor = NS_PER_SECOND;
     int64_t total = 0;
 
+    /* systemd reads "6M" as months, and others as minutes. */
+    for (const char *m = text; (m = strchr(m, 'M')); m++)
+        if (!isalpha((unsigned char)m[1]))
+            return -EINVAL;
+
     /* "1h30" could mean minutes or seconds, so only a lone number may go without a unit. */
     if (strpbrk(text, "smhdwSMHDW") || strchr(text, '.') != strrchr(text, '.'))
         bare_factor = 0;
@@ -229,7 +234,8 @@ int parse_integer(const char *text, int64_t min, int64_t max, int64_t *ret_value
 
     at += negative;
     int r = take_number(&at, &number);
-    if (r == -EINVAL || (r == 0 && (*at || number % BILLION)))
+    /* Much of the world writes a thousand as "1.000". */
+    if (r == -EINVAL || (r == 0 && (*at || number % BILLION || strstr(text, ".000"))))
         return error_set(error, -EINVAL, "\"%.64s\" is not a whole number", text);
 
     int64_t value = (int64_t)(number / BILLION) * (negative ? -1 : 1);

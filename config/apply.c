@@ -85,6 +85,7 @@ static int refuse_key(const struct node *key, const struct setting *table, struc
 {
     const struct section *sections[] = {&QUEUE_SECTION, &SCHEDULE_SECTION, &PLUGIN_SECTION};
     struct nearest search = {.typed = key->text};
+    const struct section *owner = NULL;
     bool top_level = table == DAEMON_SETTINGS;
 
     node_refuse(key, error, "unknown key \"%s\"", key->text);
@@ -92,13 +93,12 @@ static int refuse_key(const struct node *key, const struct setting *table, struc
         nearest_offer(&search, table->key);
     for (size_t i = 0; top_level && i < ARRAY_SIZE(sections); i++) {
         nearest_offer(&search, sections[i]->key);
-        if (sections[i]->settings && setting_find(sections[i]->settings, key->text)) {
-            error_hint(error, "It belongs to a %s, indented under \"%s:\" and a name.", sections[i]->noun,
-                       sections[i]->key);
-            return -EINVAL;
-        }
+        if (sections[i]->settings && setting_find(sections[i]->settings, key->text))
+            owner = sections[i];
     }
-    if (!top_level && setting_find(DAEMON_SETTINGS, key->text))
+    if (owner && !(search.best && search.distance <= 1))
+        error_hint(error, "It belongs to a %s, indented under \"%s:\" and a name.", owner->noun, owner->key);
+    else if (!top_level && setting_find(DAEMON_SETTINGS, key->text))
         error_hint(error, "It belongs at the top level, without indentation.");
     else if (search.best)
         error_hint(error, "Did you mean \"%s\"?", search.best);

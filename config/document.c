@@ -107,7 +107,7 @@ static void forget_keys(void **keys)
 
 static int admit_key(struct reader *reader, const struct node *key, void **keys)
 {
-    if (key->kind != NODE_SCALAR || !key->text[0])
+    if (!key->text || !key->text[0])
         return node_refuse(key, reader->error, "expected a name as the key");
     if (strlen(key->text) > DOCUMENT_MAX_KEY_BYTES)
         return node_refuse(key, reader->error, "a key can have at most %d bytes", DOCUMENT_MAX_KEY_BYTES);
@@ -123,14 +123,22 @@ static int admit_key(struct reader *reader, const struct node *key, void **keys)
 
 static int read_node(struct reader *reader, int depth, struct node *node);
 
-static int read_child(struct reader *reader, int depth, struct node **ret_child)
+/* Reads a value, and before it its key if `keys` is not NULL. */
+static int read_child(struct reader *reader, int depth, void **keys, struct node **link)
 {
-    *ret_child = arena_alloc(reader->arena, 1, sizeof **ret_child);
-    if (!*ret_child) {
-        error_set(reader->error, 0, "out of memory");
-        return -ENOMEM;
+    struct node *child = arena_alloc(reader->arena, keys ? 2 : 1, sizeof *child);
+    int r = 0;
+
+    if (!child)
+        return error_set(reader->error, -ENOMEM, "out of memory");
+    *link = child;
+    if (keys) {
+        child->key = child + 1;
+        r = read_node(reader, depth, child + 1);
+        if (r == 0)
+            r = admit_key(reader, child->key, keys);
     }
-    return read_node(reader, depth, *ret_child);
+    return r < 0 ? r : read_node(reader, depth, child);
 }
 
 static int read_children(struct reader *reader, int depth, struct node *node)
@@ -145,16 +153,9 @@ static int read_children(struct reader *reader, int depth, struct node *node)
 
     int r = advance(reader);
     while (r == 0 && reader->event.type != (is_map ? YAML_MAPPING_END_EVENT : YAML_SEQUENCE_END_EVENT)) {
-        struct node *key = NULL;
-        if (is_map)
-            r = read_child(reader, depth + 1, &key);
-        if (is_map && r == 0)
-            r = admit_key(reader, key, &keys);
-        if (r == 0)
-            r = read_child(reader, depth + 1, link);
-        if (r < 0)
-            return r;
-        (*link)->key = key;
+        r = read_child(reader, depth + 1, is_map ? &keys : NULL, link);
+        if (!*link)
+            break;
         link = &(*link)->next;
         node->count++;
     }

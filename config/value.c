@@ -19,7 +19,7 @@ static int copy_text(const struct value_context *context, const char *text, cons
 
 int value_parse_path(const struct value_context *context, const char *text, const char **ret_path)
 {
-    AUTO_FREE char *current = NULL;
+    char current[PATH_MAX];
     const char *base = context->directory;
 
     if (!text[0] || strlen(text) >= PATH_MAX)
@@ -32,12 +32,12 @@ int value_parse_path(const struct value_context *context, const char *text, cons
             return error_set(context->error, -EINVAL, "\"%.64s\" needs $HOME, which is not set", text);
         text += 1 + strspn(text + 1, "/");
     }
-    if (!base && !(base = current = getcwd(NULL, 0)))
+    if (!base && !getcwd(current, sizeof current))
         return error_set(context->error, -errno, "could not find the current directory: %m");
     while (text[0] == '.' && text[1] == '/')
         text += 1 + strspn(text + 1, "/");
 
-    AUTO_FREE char *joined = path_join(base, text);
+    AUTO_FREE char *joined = path_join(base ? base : current, text);
     if (!joined)
         return error_set(context->error, -ENOMEM, "out of memory");
     return value_parse_path(context, joined, ret_path);

@@ -1,0 +1,10 @@
+if(TARGET gmpd_jobs AND TARGET gmpd_executor)
+gmpd_library(gmpd_supervisor
+    SOURCES arguments.c commands.c family.c limits_report.c meter.c plan.c reload.c state_dir.c status.c
+        status_json.c supervisor.c
+    LIBS gmpd_cgroup gmpd_config gmpd_control gmpd_executor gmpd_http gmpd_jobs gmpd_systemd m)
+
+add_executable(gmpd main.c)
+target_link_libraries(gmpd PRIVATE gmpd_supervisor)
+gmpd_install(gmpd ${CMAKE_INSTALL_BINDIR})
+endif()

@@ -1,5 +1,6 @@
 #include "tests/support/daemon.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -54,19 +55,20 @@ char *test_daemon_log(const struct test_daemon *daemon)
     return test_read_file(daemon->log_file, NULL);
 }
 
-/* Whether this daemon, and not the leftover of an earlier one, is listening. */
-static bool is_listening(struct test_daemon *daemon)
+static bool answers(struct test_daemon *daemon)
 {
+    static const char request[] = "{\"command\":\"status\"}\n";
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct ucred peer;
-    socklen_t size = sizeof peer;
+    struct pollfd reply = {.fd = fd, .events = POLLIN};
+    char first;
 
     if (test_process_gone(daemon->process.pid))
         test_fail("gmpd exited with %d:\n%s", test_daemon_stop(daemon, 0), test_daemon_log(daemon));
     snprintf(address.sun_path, sizeof address.sun_path, "%s", daemon->socket);
     return connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && !test_process_gone(peer.pid);
+           send(fd, request, sizeof request - 1, MSG_NOSIGNAL) > 0 && poll(&reply, 1, 1000) > 0 &&
+           read(fd, &first, 1) == 1;
 }
 
 void test_daemon_start(struct test_daemon *daemon)
@@ -83,7 +85,7 @@ void test_daemon_start(struct test_daemon *daemon)
         .prepare = daemon->prepare,
         .prepare_arg = daemon->prepare_arg,
     });
-    WAIT_UNTIL(is_listening(daemon));
+    WAIT_UNTIL(answers(daemon));
 }
 
 int test_daemon_stop(struct test_daemon *daemon, int signal_number)

@@ -1,0 +1,25 @@
+/* arguments.h: gmpd's command line. */
+#pragma once
+
+#include "base/buffer.h"
+#include "config/config.h"
+
+enum command { COMMAND_SERVE, COMMAND_RUN, COMMAND_CHECK, COMMAND_LIMITS };
+
+struct arguments {
+    enum command command;
+    bool help, version;
+    bool print, print_defaults; /* check */
+    bool json;                  /* limits */
+    const char *root;           /* limits */
+    int job_argc;               /* run: the type and its arguments */
+    char **job_argv;
+    struct config_sources sources;
+    char *default_file;
+};
+
+/* The result points into `argv`. Call arguments_free() also after a failure. */
+int arguments_parse(int argc, char **argv, struct arguments *arguments, struct error *error);
+void arguments_free(struct arguments *arguments);
+
+void arguments_describe(struct buffer *out, enum command command);

@@ -1,0 +1,140 @@
+/* main.c: runs the command that gmpd was given. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/protocol.h"
+#include "base/socket_path.h"
+#include "config/describe.h"
+#include "daemon/supervisor/arguments.h"
+#include "daemon/supervisor/limits_report.h"
+#include "daemon/supervisor/plan.h"
+#include "daemon/supervisor/supervisor.h"
+#include "daemon/worker/standalone.h"
+#include "systemd/log.h"
+
+enum { EXIT_USAGE = 2 };
+
+static int report(const struct error *error, int exit_code)
+{
+    log_failure(LOG_ERR, error);
+    return exit_code;
+}
+
+static int print(struct buffer *text)
+{
+    if (!text->failed && fputs(buffer_string(text), stdout) >= 0 && fflush(stdout) == 0)
+        return EXIT_SUCCESS;
+    log_error("could not write the output: %m");
+    return EXIT_FAILURE;
+}
+
+static int show_limits(const struct arguments *arguments)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct cgroup_limits limits;
+
+    if (arguments->root) {
+        AUTO_CLOSE int root = open(arguments->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (root < 0) {
+            log_error("could not use \"%s\" as the root: %m", arguments->root);
+            return EXIT_FAILURE;
+        }
+    }
+    cgroup_limits_read(arguments->root, &limits);
+    if (arguments->json) {
+        json_auto_t *object = limits_json(&limits);
+        protocol_write(&text, object);
+    } else {
+        limits_describe(&text, &limits);
+    }
+    return print(&text);
+}
+
+static int check(const struct config *config, const struct plan *plan)
+{
+    struct sockaddr_un address;
+    struct error error;
+
+    if (socket_path_address(config->socket, &address, &error) < 0)
+        return report(&error, EXIT_FAILURE);
+    if (config->store_password_file && access(config->store_password_file, R_OK) < 0) {
+        log_error("could not read store_password_file \"%s\": %m", config->store_password_file);
+        return EXIT_FAILURE;
+    }
+    if (config->file)
+        printf("%s is valid\n", config->file);
+    else
+        printf("no configuration file, so the defaults apply\n");
+    fflush(stdout);
+    return standalone_check(&plan->executor);
+}
+
+static int run_job(const struct arguments *arguments, const struct config *config, const struct plan *plan)
+{
+    struct cgroup_limits limits;
+
+    cgroup_limits_read(NULL, &limits);
+    struct executor_budget budget = plan_budget(config, &limits, config->procs);
+    return standalone_run(&plan->executor, &budget, config->cancel_grace_ns, arguments->job_argc,
+                          arguments->job_argv);
+}
+
+static int run_without_daemon(const struct arguments *arguments)
+{
+    AUTO(plan_cleanup) struct plan *plan = NULL;
+    struct error error;
+
+    if (plan_load(&arguments->sources, &plan, &error) < 0)
+        return report(&error, EXIT_FAILURE);
+    log_set_level(plan->log_level);
+    if (arguments->print) {
+        AUTO_BUFFER struct buffer text = {0};
+        config_describe(&text, plan->config);
+        return print(&text);
+    }
+    return arguments->command == COMMAND_CHECK ? check(plan->config, plan)
+                                               : run_job(arguments, plan->config, plan);
+}
+
+static int show_text(const struct arguments *arguments)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (arguments->help)
+        arguments_describe(&text, arguments->command);
+    else if (arguments->version)
+        buffer_append_string(&text, "gmpd " GMPD_VERSION "\n");
+    else
+        config_describe_defaults(&text);
+    return print(&text);
+}
+
+/* Otherwise the store could be opened as descriptor 2, and get the log written into it. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    cleanup_close(&fd);
+}
+
+int main(int argc, char **argv)
+{
+    AUTO(arguments_free) struct arguments arguments = {0};
+    struct error error;
+
+    fill_standard_descriptors();
+    if (arguments_parse(argc, argv, &arguments, &error) < 0)
+        return report(&error, EXIT_USAGE);
+    if (arguments.help || arguments.version || arguments.print_defaults)
+        return show_text(&arguments);
+    if (arguments.command == COMMAND_LIMITS)
+        return show_limits(&arguments);
+    if (arguments.command == COMMAND_SERVE)
+        return supervisor_run(&arguments.sources);
+    return run_without_daemon(&arguments);
+}

@@ -1,0 +1,118 @@
+/* meter.c: readings that cost system calls: CPU use, throttling and memory. No timer runs while no job does.
+ */
+#include <string.h>
+
+#include "base/clock.h"
+#include "daemon/supervisor/state.h"
+
+#define SAMPLE_SECONDS 1.0
+#define WINDOW (STATUS_MAX_SAMPLES * NS_PER_SECOND)
+#define FAMILY_MAX_AGE (40 * NS_PER_MS)
+
+/* However many processes there are, walking them takes a small share of the loop's time. */
+static struct family_usage read_family(struct meter *meter)
+{
+    int64_t now = clock_monotonic_ns();
+
+    if (now - meter->family_read_at > FAMILY_MAX_AGE + 20 * meter->family_cost_ns) {
+        int64_t before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        meter->family = family_read_usage();
+        meter->family_cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+        meter->family_read_at = now;
+    }
+    return meter->family;
+}
+
+static void take_sample(struct supervisor *supervisor)
+{
+    struct meter *meter = &supervisor->meter;
+    struct status status;
+
+    status_glance(supervisor, &status);
+    struct status_sample sample = {
+        .at = clock_monotonic_ns(),
+        .cpu_ns = read_family(meter).cpu_ns,
+        .runnable = status_runnable(status.runtime),
+        .idleprocs = status.runtime->totals.idleprocs,
+        .spinningthreads = status.runtime->totals.spinningthreads,
+        .blocking_waiting = status.blocking_waiting,
+    };
+    cgroup_read_throttling(&supervisor->watch.limits, &sample.throttling);
+
+    /* A process that ends during the walk is missed until its parent has reaped it. */
+    if (meter->sample_count && sample.cpu_ns < meter->samples[meter->sample_count - 1].cpu_ns)
+        sample.cpu_ns = meter->samples[meter->sample_count - 1].cpu_ns;
+
+    /* One earlier sample stays however old it is, so that there is always a rate. */
+    while (meter->sample_count == STATUS_MAX_SAMPLES ||
+           (meter->sample_count > 1 && sample.at - meter->samples[0].at > WINDOW))
+        memmove(meter->samples, meter->samples + 1, --meter->sample_count * sizeof sample);
+    meter->samples[meter->sample_count++] = sample;
+}
+
+static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    struct supervisor *supervisor = timer->data;
+    struct meter *meter = &supervisor->meter;
+    struct jobs_view jobs;
+
+    (void)events;
+    take_sample(supervisor);
+    jobs_view(supervisor->jobs, &jobs);
+    if (jobs.running == 0 && !meter->job_started)
+        ev_timer_stop(loop, timer);
+    meter->job_started = false;
+}
+
+void meter_refresh(struct supervisor *supervisor)
+{
+    const struct meter *meter = &supervisor->meter;
+
+    if (meter->sample_count == 0 ||
+        (!ev_is_active(&meter->tick) &&
+         clock_monotonic_ns() - meter->samples[meter->sample_count - 1].at > NS_PER_SECOND / 2))
+        take_sample(supervisor);
+}
+
+void meter_note_job(struct supervisor *supervisor)
+{
+    struct meter *meter = &supervisor->meter;
+
+    meter->job_started = true;
+    if (ev_is_active(&meter->tick))
+        return;
+
+    /* The first sample comes soon, but after a short job's answer. */
+    ev_timer_set(&meter->tick, 0.02, SAMPLE_SECONDS);
+    ev_timer_start(supervisor->loop, &meter->tick);
+}
+
+void meter_start(struct supervisor *supervisor)
+{
+    ev_init(&supervisor->meter.tick, on_tick);
+    supervisor->meter.tick.data = supervisor;
+}
+
+void meter_stop(struct supervisor *supervisor)
+{
+    ev_timer_stop(supervisor->loop, &supervisor->meter.tick);
+}
+
+/* The cgroup's limit covers everything in the cgroup; the setting covers the daemon and its jobs. The one
+ * with less room left is the one that matters. */
+struct memory_reading meter_read_memory(struct supervisor *supervisor)
+{
+    const struct cgroup_limits *limits = &supervisor->watch.limits;
+    struct memory_reading group = {.limit = limits->memory_limit};
+    struct memory_reading own = {.limit = supervisor->plan->config->memory_limit};
+
+    bool group_known = group.limit && cgroup_read_memory_used(limits, &group.used);
+    if (group_known && !own.limit)
+        return group;
+    own.used = read_family(&supervisor->meter).memory;
+    if (!group_known)
+        group.used = own.used;
+    if (!own.limit || (group.limit && group.limit + own.used < own.limit + group.used))
+        return group;
+    return own;
+}

@@ -1,0 +1,83 @@
+/* state.h: what the files of the supervisor share. Everything runs on one loop. */
+#pragma once
+
+#include "cgroup/watch.h"
+#include "daemon/control/control.h"
+#include "daemon/supervisor/family.h"
+#include "daemon/supervisor/plan.h"
+#include "daemon/supervisor/status.h"
+#include "systemd/service.h"
+
+/* Only ever moves forward. */
+enum phase { SUPERVISOR_STARTING, SUPERVISOR_SERVING, SUPERVISOR_DRAINING, SUPERVISOR_STOPPING };
+
+struct reload_waiter {
+    struct reload_waiter *next;
+    struct control_request *request;
+};
+
+struct reload {
+    struct plan *plan;             /* being tried; NULL between reloads */
+    struct reload_waiter *waiters; /* for that one */
+    bool wanted;                   /* another is due: the files may have changed after this one read them */
+    struct reload_waiter *next_waiters;
+};
+
+struct meter {
+    ev_timer tick;
+    struct status_sample samples[STATUS_MAX_SAMPLES];
+    size_t sample_count;
+    bool job_started; /* since the last tick */
+    struct family_usage family;
+    int64_t family_read_at, family_cost_ns;
+};
+
+struct supervisor {
+    struct ev_loop *loop;
+    const struct config_sources *sources;
+    enum phase phase;
+    int exit_code;
+    int64_t started_at;
+
+    struct plan *plan;
+    int chosen_procs; /* 0 to follow the limits */
+    struct executor_budget budget;
+
+    int state_lock;
+    struct cgroup_watch watch;
+    struct cgroup_tree *cgroups;
+    struct error undelegated;
+    struct control *control;
+    struct http *http;
+    struct executor *executor;
+    struct jobs *jobs;
+    struct service service;
+    struct reload reload;
+    struct meter meter;
+    gmp_stats *runtime; /* room for a copy of a worker's statistics */
+    ev_signal signals[3];
+};
+
+/* supervisor.c: hands on the budget that the limits and settings now give. */
+void supervisor_update_budget(struct supervisor *supervisor);
+
+/* reload.c. `request` is answered with the result; NULL for a signal. */
+void reload_ask(struct supervisor *supervisor, struct control_request *request);
+void reload_if_wanted(struct supervisor *supervisor);
+void reload_abandon(struct supervisor *supervisor);
+/* Logs each schedule whose job would be refused. Returns how many, with the first one's reason. */
+size_t reload_check_schedules(struct supervisor *supervisor, struct error *ret_first);
+
+/* meter.c */
+void meter_start(struct supervisor *supervisor);
+void meter_stop(struct supervisor *supervisor);
+void meter_note_job(struct supervisor *supervisor);
+void meter_refresh(struct supervisor *supervisor); /* takes a sample unless there is a recent one */
+struct memory_reading meter_read_memory(struct supervisor *supervisor);
+
+/* status.c. The first reads only what is in memory, and leaves out the samples and the memory reading. */
+void status_glance(struct supervisor *supervisor, struct status *ret_status);
+int64_t status_runnable(const gmp_stats *runtime);
+
+/* commands.c: status, procs and reload. */
+int commands_register(struct supervisor *supervisor);

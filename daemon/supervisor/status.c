@@ -1,0 +1,107 @@
+#include "daemon/supervisor/status.h"
+
+#include "base/clock.h"
+#include "daemon/supervisor/state.h"
+
+#define STORE_STALL (30 * NS_PER_SECOND)
+
+int64_t status_runnable(const gmp_stats *runtime)
+{
+    int64_t count = runtime->totals.runqueue;
+
+    for (int i = 0; i < runtime->totals.gomaxprocs; i++)
+        count += runtime->p[i].runqueue;
+    return count;
+}
+
+static void read_workers(struct supervisor *supervisor, struct status *status)
+{
+    struct worker_view views[STATUS_MAX_WORKERS];
+    gmp_stats *runtime = supervisor->runtime;
+    bool have_current = false;
+
+    /* The current worker is listed first, so going backwards leaves its statistics in `runtime`. */
+    status->worker_count = executor_workers(supervisor->executor, views, STATUS_MAX_WORKERS);
+    for (size_t i = status->worker_count; i-- > 0;) {
+        const struct worker_view *view = &views[i];
+        bool published = view->board && gmp_stats_board_read(view->board, runtime);
+        if (!published)
+            runtime->totals = (gmp_totals){0};
+        have_current = published && view->current;
+        status->workers[i] =
+            (struct status_worker){view->pid, view->current, view->jobs, view->silent_ns, runtime->totals};
+        status->goroutines += runtime->totals.goroutines;
+        status->blocking_active += runtime->totals.blocking_active;
+        status->blocking_waiting += runtime->totals.blocking_waiting;
+    }
+    if (!have_current) {
+        int procs = supervisor->budget.procs;
+        runtime->totals = (gmp_totals){.gomaxprocs = procs, .idleprocs = procs};
+        memset(runtime->p, 0, (size_t)procs * sizeof runtime->p[0]);
+    }
+    status->runtime = runtime;
+    status->blocking_max =
+        have_current ? runtime->totals.blocking_max : supervisor->plan->config->max_blocking;
+}
+
+static void judge(const struct supervisor *supervisor, struct status *status)
+{
+    const struct jobs_view *jobs = &status->jobs;
+
+    if (supervisor->phase != SUPERVISOR_SERVING)
+        status->unready = supervisor->phase == SUPERVISOR_STARTING ? "starting" : "stopping";
+    else if (jobs->draining)
+        status->unready = "draining";
+    status->mode = status->unready ? status->unready : jobs->paused ? "paused" : "running";
+
+    bool store_stuck = jobs->store_busy_ns > STORE_STALL;
+    if (!status->unready)
+        status->unready = store_stuck ? "the store does not answer" : jobs->store_error;
+    /* Restarting does nothing for a database server that is away. */
+    if (store_stuck && !jobs->shared)
+        status->stalled = "the store has finished no transaction for 30 s";
+}
+
+void status_glance(struct supervisor *supervisor, struct status *ret_status)
+{
+    *ret_status = (struct status){
+        .uptime_ns = clock_monotonic_ns() - supervisor->started_at,
+        .limits = &supervisor->watch.limits,
+        .budget = supervisor->budget,
+        .procs_chosen = supervisor->chosen_procs != 0,
+        .undelegated = supervisor->cgroups ? NULL : supervisor->undelegated.message,
+        .executor = executor_counters(supervisor->executor),
+    };
+    jobs_view(supervisor->jobs, &ret_status->jobs);
+    read_workers(supervisor, ret_status);
+    judge(supervisor, ret_status);
+}
+
+static void compare_samples(struct status *status)
+{
+    const struct status_sample *first = &status->samples[0];
+    const struct status_sample *last = &status->samples[status->sample_count - 1];
+
+    status->recent_ns = last->at - first->at;
+    if (status->recent_ns > 0)
+        status->recent_cpus = (double)(last->cpu_ns - first->cpu_ns) / (double)status->recent_ns;
+
+    /* The counters fall when another group's quota becomes the one that binds. */
+    if (last->throttling.periods >= first->throttling.periods &&
+        last->throttling.throttled_periods >= first->throttling.throttled_periods)
+        status->recent_throttling = (struct cgroup_throttling){
+            last->throttling.periods - first->throttling.periods,
+            last->throttling.throttled_periods - first->throttling.throttled_periods,
+            last->throttling.throttled_ns - first->throttling.throttled_ns,
+        };
+}
+
+void status_take(struct supervisor *supervisor, struct status *ret_status)
+{
+    meter_refresh(supervisor);
+    status_glance(supervisor, ret_status);
+    ret_status->memory = meter_read_memory(supervisor);
+    ret_status->samples = supervisor->meter.samples;
+    ret_status->sample_count = supervisor->meter.sample_count;
+    compare_samples(ret_status);
+}

@@ -1,0 +1,235 @@
+#include "daemon/supervisor/status_json.h"
+
+#include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/protocol.h"
+#include "daemon/control/job_json.h"
+#include "daemon/supervisor/limits_report.h"
+
+#define MOST_RUNNING_JOBS 1000
+
+static const char *const P_STATES[] = {"idle", "running", "syscall", "stopped", "dead"};
+static const char *const M_STATES[] = {"idle",    "polling", "spinning",  "running",
+                                       "syscall", "blocked", "preempted", "pinned"};
+
+/* A plugin can overwrite its worker's statistics with anything. */
+#define STATE_NAME(names, state) ((uint32_t)(state) < ARRAY_SIZE(names) ? (names)[state] : "unknown")
+
+static void set_integer(json_t **object, const char *key, int64_t value)
+{
+    protocol_set(object, key, json_integer(value));
+}
+
+static void set_count(json_t **object, const char *key, uint64_t value)
+{
+    set_integer(object, key, (int64_t)value);
+}
+
+static json_t *p_json(const gmp_p_stats *p)
+{
+    json_t *object = json_pack("{ss}", "state", STATE_NAME(P_STATES, p->state));
+
+    set_integer(&object, "thread", p->thread);
+    set_count(&object, "runqueue", p->runqueue);
+    set_count(&object, "timers", p->timers);
+    set_count(&object, "switches", p->switches);
+    protocol_set(&object, "busy", seconds_json(p->busy_ns));
+    protocol_set(&object, "unyielding", seconds_json(p->unyield_ns));
+    protocol_set(&object, "goroutine", limit_json(p->goroutine));
+    protocol_set(&object, "job", limit_json(p->tag));
+    return object;
+}
+
+static json_t *m_json(const gmp_m_stats *m)
+{
+    return json_pack("{ss si so so so}", "state", STATE_NAME(M_STATES, m->state), "thread", m->thread, "p",
+                     m->p < 0 ? json_null() : json_integer(m->p), "goroutine", limit_json(m->goroutine),
+                     "job", limit_json(m->tag));
+}
+
+static void set_schedtrace(json_t **object, const gmp_totals *totals)
+{
+    set_integer(object, "gomaxprocs", totals->gomaxprocs);
+    set_integer(object, "idleprocs", totals->idleprocs);
+    set_integer(object, "threads", totals->threads);
+    set_integer(object, "spinningthreads", totals->spinningthreads);
+    set_integer(object, "idlethreads", totals->idlethreads);
+    set_integer(object, "runqueue", totals->runqueue);
+}
+
+static json_t *scheduler_json(const gmp_totals *totals)
+{
+    json_t *object = json_object();
+
+    set_integer(&object, "stacks", totals->stacks);
+    set_integer(&object, "preempted", totals->preempted);
+    set_integer(&object, "preempted_max", totals->preempted_max);
+    set_integer(&object, "threads_max", totals->threads_max);
+    set_integer(&object, "net_waiting", totals->net_waiting);
+    set_count(&object, "spawns", totals->spawns);
+    set_count(&object, "switches", totals->switches);
+    set_count(&object, "steals", totals->steals);
+    set_count(&object, "handoffs", totals->handoffs);
+    set_count(&object, "yields_asked", totals->yields_asked);
+    set_count(&object, "preemptions", totals->preemptions);
+    set_count(&object, "retakes", totals->retakes);
+    protocol_set(&object, "rested", seconds_json(totals->rested_ns));
+    return object;
+}
+
+static void set_runtime(json_t **object, const struct status *status)
+{
+    const gmp_stats *runtime = status->runtime;
+    json_t *queues = json_array();
+    json_t *ps = json_array();
+
+    for (int i = 0; i < runtime->totals.gomaxprocs; i++) {
+        protocol_append(&queues, json_integer(runtime->p[i].runqueue));
+        protocol_append(&ps, p_json(&runtime->p[i]));
+    }
+    set_schedtrace(object, &runtime->totals);
+    protocol_set(object, "local_runqueues", queues);
+    set_integer(object, "goroutines", status->goroutines);
+    protocol_set(object, "blocking",
+                 json_pack("{si si si}", "active", status->blocking_active, "waiting",
+                           status->blocking_waiting, "max", status->blocking_max));
+    protocol_set(object, "scheduler", scheduler_json(&runtime->totals));
+    protocol_set(object, "ps", ps);
+}
+
+static json_t *throttling_json(const struct cgroup_throttling *throttling)
+{
+    return json_pack("{sI sI so}", "periods", (json_int_t)throttling->periods, "throttled_periods",
+                     (json_int_t)throttling->throttled_periods, "throttled",
+                     seconds_json(throttling->throttled_ns));
+}
+
+static json_t *recent_json(const struct status *status)
+{
+    json_t *object = throttling_json(&status->recent_throttling);
+    json_t *samples = json_array();
+
+    for (size_t i = 0; i < status->sample_count; i++) {
+        const struct status_sample *sample = &status->samples[i];
+        protocol_append(&samples,
+                        json_pack("{sI si si si}", "runnable", (json_int_t)sample->runnable, "idleprocs",
+                                  sample->idleprocs, "spinningthreads", sample->spinningthreads,
+                                  "blocking_waiting", sample->blocking_waiting));
+    }
+    protocol_set(&object, "seconds", seconds_json(status->recent_ns));
+    protocol_set(&object, "cpus_used", json_real(status->recent_cpus));
+    protocol_set(&object, "samples", samples);
+    return object;
+}
+
+static void set_resources(json_t **object, const struct status *status)
+{
+    const struct status_sample *latest = &status->samples[status->sample_count - 1];
+    double quota = status->limits->cpu_quota;
+
+    protocol_set(object, "cpu_quota", quota > 0 ? json_real(quota) : json_null());
+    protocol_set(object, "limits", limits_json(status->limits));
+    protocol_set(object, "budget",
+                 json_pack("{sf si sb sb}", "cpus", status->budget.cpus, "procs", status->budget.procs,
+                           "chosen", status->procs_chosen, "pacing", status->budget.pace));
+    protocol_set(object, "undelegated", protocol_text(status->undelegated));
+    protocol_set(object, "cpu_time", seconds_json(latest->cpu_ns));
+    protocol_set(object, "throttling", throttling_json(&latest->throttling));
+    protocol_set(object, "recent", recent_json(status));
+    protocol_set(object, "memory",
+                 json_pack("{sI so sb}", "used", (json_int_t)status->memory.used, "limit",
+                           limit_json(status->memory.limit), "pressure", status->jobs.memory_pressure));
+}
+
+static void set_processes(json_t **object, const struct status *status)
+{
+    const struct executor_counters *counters = &status->executor;
+    json_t *workers = json_array();
+
+    for (size_t i = 0; i < status->worker_count; i++) {
+        const struct status_worker *worker = &status->workers[i];
+        json_t *entry = json_pack("{si sb so}", "pid", worker->pid, "current", worker->current, "silent",
+                                  seconds_json(worker->silent_ns));
+        set_count(&entry, "jobs", worker->jobs);
+        set_integer(&entry, "goroutines", worker->totals.goroutines);
+        set_schedtrace(&entry, &worker->totals);
+        protocol_append(&workers, entry);
+    }
+    protocol_set(object, "workers", workers);
+    set_count(object, "worker_deaths", counters->worker_deaths);
+    protocol_set(object, "commands",
+                 json_pack("{sI sf sI}", "running", (json_int_t)counters->commands, "cpus",
+                           counters->command_cpus, "runners", (json_int_t)counters->runners));
+}
+
+static json_t *queue_json(const struct queue_view *queue)
+{
+    json_t *object = counts_json(&queue->counts);
+
+    protocol_set(&object, "name", protocol_text(queue->name));
+    set_integer(&object, "ready", queue->counts.phase[PHASE_READY]);
+    protocol_set(&object, "oldest_ready_at", optional_seconds_json(queue->oldest_ready_at));
+    protocol_set(&object, "paused", json_boolean(queue->paused));
+    protocol_set(&object, "concurrency", limit_json((uint64_t)queue->concurrency));
+    protocol_set(&object, "rate", queue->rate > 0 ? json_real(queue->rate) : json_null());
+    set_count(&object, "weight", queue->weight ? queue->weight : GMP_DEFAULT_WEIGHT);
+    return object;
+}
+
+static void set_jobs(json_t **object, const struct jobs_view *jobs)
+{
+    json_t *queues = json_array();
+
+    for (size_t i = 0; i < jobs->queue_count; i++)
+        protocol_append(&queues, queue_json(&jobs->queues[i]));
+    protocol_set(object, "jobs", counts_json(&jobs->counts));
+    protocol_set(object, "queues", queues);
+    set_integer(object, "running_here", jobs->running);
+    set_integer(object, "max_running", jobs->max_running);
+    protocol_set(object, "store",
+                 json_pack("{sb so so sI}", "shared", jobs->shared, "error", protocol_text(jobs->store_error),
+                           "busy", seconds_json(jobs->store_busy_ns), "commits", (json_int_t)jobs->commits));
+}
+
+static void add_running_job(void *context, const struct running_view *view)
+{
+    const struct job_spec *spec = &view->job->spec;
+    json_t **list = context;
+
+    if (json_array_size(*list) == MOST_RUNNING_JOBS)
+        return;
+    json_t *entry =
+        json_pack("{sI so so so so so}", "id", (json_int_t)view->job->id, "type", protocol_text(spec->type),
+                  "queue", protocol_text(spec->queue), "batch", protocol_text(spec->batch), "elapsed",
+                  seconds_json(view->elapsed_ns), "cpu_time", seconds_json(view->cpu_ns));
+    set_count(&entry, "done", view->done);
+    set_count(&entry, "total", view->total);
+    protocol_append(list, entry);
+}
+
+static void set_detail(json_t **object, const gmp_stats *runtime, struct jobs *jobs)
+{
+    json_t *ms = json_array();
+    json_t *running = json_array();
+
+    for (int i = 0; i < runtime->totals.listed_threads; i++)
+        protocol_append(&ms, m_json(&runtime->m[i]));
+    jobs_each_running(jobs, add_running_job, &running);
+    protocol_set(object, "ms", ms);
+    protocol_set(object, "running_jobs", running);
+}
+
+json_t *status_json(const struct status *status, struct jobs *jobs, bool detail)
+{
+    json_t *object = json_pack("{ss si so ss}", "version", GMPD_VERSION, "pid", getpid(), "uptime",
+                               seconds_json(status->uptime_ns), "mode", status->mode);
+
+    set_runtime(&object, status);
+    set_resources(&object, status);
+    set_processes(&object, status);
+    set_jobs(&object, &status->jobs);
+    if (detail)
+        set_detail(&object, status->runtime, jobs);
+    return object;
+}

@@ -1,0 +1,355 @@
+/* supervisor.c: assembles the daemon's parts, and takes them apart again.
+ *
+ * Start:  1. claim the state directory and the socket, so that a second daemon is refused before it acts;
+ *         2. enter our cgroup leaf, while there is no child yet;
+ *         3. wait for an earlier daemon's workers and runners to be gone, then open the store;
+ *         4. load the plugins in a worker;
+ *         5. recover interrupted jobs, accept clients, report ready.
+ * Stop:   1. start no more jobs, give running ones their grace, requeue the rest and commit;
+ *         2. accept no more clients; let the workers run their exit hooks;
+ *         3. release everything, the state directory last.
+ */
+#include "daemon/supervisor/supervisor.h"
+
+#include <signal.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cgroup/delegate.h"
+#include "daemon/http/http.h"
+#include "daemon/supervisor/state.h"
+#include "daemon/supervisor/state_dir.h"
+#include "systemd/activation.h"
+#include "systemd/log.h"
+
+static void log_budget(const struct supervisor *supervisor)
+{
+    const struct cgroup_limits *limits = &supervisor->watch.limits;
+    const char *chosen = supervisor->chosen_procs ? " as asked" : "";
+
+    if (limits->cpu_quota > 0)
+        log_info("gomaxprocs=%d%s: the CPU quota is %s (%s), and the affinity %d", supervisor->budget.procs,
+                 chosen, format_cpus(limits->cpu_quota).text, limits->cpu.file, limits->affinity);
+    else
+        log_info("gomaxprocs=%d%s: there is no CPU quota, and the affinity is %d", supervisor->budget.procs,
+                 chosen, limits->affinity);
+    if (limits->cpu.problem[0])
+        log_warning("a CPU quota may have been missed: %s", limits->cpu.problem);
+}
+
+static struct executor_budget current_budget(const struct supervisor *supervisor)
+{
+    return plan_budget(supervisor->plan->config, &supervisor->watch.limits, supervisor->chosen_procs);
+}
+
+void supervisor_update_budget(struct supervisor *supervisor)
+{
+    struct executor_budget budget = current_budget(supervisor);
+    const struct executor_budget *old = &supervisor->budget;
+
+    if (budget.cpus == old->cpus && budget.procs == old->procs && budget.pace == old->pace)
+        return;
+    supervisor->budget = budget;
+    executor_set_budget(supervisor->executor, &budget);
+    jobs_set_cpus(supervisor->jobs, budget.cpus);
+    log_budget(supervisor);
+}
+
+static void on_limits_changed(void *context)
+{
+    supervisor_update_budget(context);
+}
+
+/* ---- What the parts ask of the whole ---- */
+
+static bool read_memory(void *context, uint64_t *ret_used, uint64_t *ret_limit)
+{
+    struct supervisor *supervisor = context;
+
+    if (!supervisor->watch.limits.memory_limit && !supervisor->plan->config->memory_limit)
+        return false;
+    struct memory_reading reading = meter_read_memory(supervisor);
+    *ret_used = reading.used;
+    *ret_limit = reading.limit;
+    return true;
+}
+
+static void on_job_started(void *context, const struct job *job, int64_t waited_ns)
+{
+    (void)job, (void)waited_ns;
+    meter_note_job(context);
+}
+
+static const char *why_stalled(void *context)
+{
+    struct status status;
+
+    status_glance(context, &status);
+    return status.stalled;
+}
+
+static const char *why_unready(void *context)
+{
+    struct status status;
+
+    status_glance(context, &status);
+    return status.unready;
+}
+
+static void read_figures(void *context, struct service_figures *figures)
+{
+    struct status status;
+
+    status_glance(context, &status);
+    const gmp_totals *totals = &status.runtime->totals;
+    const struct job_counts *counts = &status.jobs.counts;
+    *figures = (struct service_figures){
+        .mode = strcmp(status.mode, "running") == 0 ? NULL : status.mode,
+        .gomaxprocs = (uint64_t)totals->gomaxprocs,
+        .idleprocs = (uint64_t)totals->idleprocs,
+        .threads = (uint64_t)totals->threads,
+        .runqueue = (uint64_t)totals->runqueue,
+        .blocking_active = (uint64_t)status.blocking_active,
+        .blocking_max = (uint64_t)status.blocking_max,
+        .queued = (uint64_t)job_counts_state(counts, JOB_QUEUED),
+        .running = (uint64_t)job_counts_state(counts, JOB_RUNNING),
+        .succeeded = (uint64_t)job_counts_state(counts, JOB_SUCCEEDED),
+        .failed = (uint64_t)job_counts_state(counts, JOB_FAILED),
+        .cancelled = (uint64_t)job_counts_state(counts, JOB_CANCELLED),
+    };
+}
+
+/* ---- Stopping ---- */
+
+static void on_processes_gone(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    ev_break(supervisor->loop, EVBREAK_ALL);
+}
+
+static void on_jobs_settled(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    supervisor->phase = SUPERVISOR_STOPPING;
+    control_stop(supervisor->control);
+    executor_stop(supervisor->executor, on_processes_gone, supervisor);
+}
+
+static void stop(struct supervisor *supervisor)
+{
+    int64_t grace_ns = supervisor->plan->config->shutdown_grace_ns;
+    struct jobs_view jobs;
+
+    switch (supervisor->phase) {
+    case SUPERVISOR_STARTING:
+        supervisor->phase = SUPERVISOR_STOPPING;
+        on_processes_gone(supervisor);
+        break;
+    case SUPERVISOR_SERVING:
+        supervisor->phase = SUPERVISOR_DRAINING;
+        jobs_view(supervisor->jobs, &jobs);
+        if (jobs.running)
+            log_info("stopping: waiting up to %s for %d running job%s; signal again to requeue now",
+                     format_duration(grace_ns).text, jobs.running, jobs.running == 1 ? "" : "s");
+        reload_abandon(supervisor);
+        service_stopping(grace_ns);
+        jobs_shutdown(supervisor->jobs, grace_ns, on_jobs_settled, supervisor);
+        break;
+    case SUPERVISOR_DRAINING:
+        jobs_shutdown(supervisor->jobs, 0, on_jobs_settled, supervisor);
+        break;
+    case SUPERVISOR_STOPPING:
+        break;
+    }
+}
+
+static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
+{
+    (void)loop, (void)events;
+    if (watcher->signum == SIGHUP)
+        reload_ask(watcher->data, NULL);
+    else
+        stop(watcher->data);
+}
+
+static void release(struct supervisor *supervisor)
+{
+    reload_abandon(supervisor);
+    if (supervisor->control)
+        control_free(supervisor->control);
+    http_close(supervisor->http);
+    service_close(&supervisor->service);
+    if (supervisor->executor)
+        executor_free(supervisor->executor);
+    if (supervisor->jobs)
+        jobs_free(supervisor->jobs);
+    meter_stop(supervisor);
+    cgroup_tree_close(supervisor->cgroups);
+    cgroup_watch_stop(&supervisor->watch);
+    plan_cleanup(&supervisor->plan);
+    free(supervisor->runtime);
+    cleanup_close(&supervisor->state_lock);
+}
+
+/* ---- Starting ---- */
+
+/* The watchers are never stopped, so that a late signal cannot turn a clean exit into a death. As PID 1 the
+ * daemon would get no signal without them, and the default loop reaps the orphans that it inherits. */
+static void watch_signals(struct supervisor *supervisor)
+{
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    sigset_t none;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        ev_signal_init(&supervisor->signals[i], on_signal, numbers[i]);
+        supervisor->signals[i].data = supervisor;
+        ev_signal_start(supervisor->loop, &supervisor->signals[i]);
+    }
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int open_listeners(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->plan->config;
+    struct http_hooks hooks = {.stalled = why_stalled, .unready = why_unready, .context = supervisor};
+    struct control_options options = {
+        .path = config->socket,
+        .listen_fd = -1,
+        .mode = config->socket_group ? 0660 : 0600,
+        .group = config->socket_group,
+    };
+
+    int r = activation_take_socket(&options.listen_fd, error);
+    if (r >= 0)
+        r = control_open(supervisor->loop, &options, &supervisor->control, error);
+    if (r >= 0 && config->http)
+        r = http_open(supervisor->loop, config->http, &hooks, &supervisor->http, error);
+    return r;
+}
+
+static int open_cgroups(struct supervisor *supervisor, struct error *error)
+{
+    enum config_switch delegation = supervisor->plan->config->delegation;
+    int r = delegation == CONFIG_OFF
+                ? error_set(&supervisor->undelegated, 0, "delegation is turned off")
+                : cgroup_tree_open(delegation == CONFIG_ON, &supervisor->cgroups, &supervisor->undelegated);
+
+    if (r < 0 && delegation == CONFIG_ON) {
+        *error = supervisor->undelegated;
+        return error_prefix(error, r, "delegation is turned on, but jobs cannot get cgroups");
+    }
+    cgroup_watch_start(&supervisor->watch, supervisor->loop, NULL, on_limits_changed, supervisor);
+    supervisor->budget = current_budget(supervisor);
+    log_budget(supervisor);
+    return 0;
+}
+
+static int open_jobs(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->plan->config;
+    struct executor_options executor = {.budget = supervisor->budget, .cgroups = supervisor->cgroups};
+
+    int r = executor_lock(config->state_dir, &executor.lock_fd, error);
+    if (r >= 0)
+        r = executor_new(supervisor->loop, &executor, &supervisor->executor, error);
+    if (r < 0)
+        return r;
+
+    struct jobs_options options = {
+        .state_dir = config->state_dir,
+        .store_url = config->store,
+        .password_file = config->store_password_file,
+        .executor = supervisor->executor,
+        .cpus = supervisor->budget.cpus,
+        .hooks = {.context = supervisor, .memory = read_memory, .started = on_job_started},
+    };
+    r = jobs_new(supervisor->loop, &options, &supervisor->plan->jobs, &supervisor->jobs, error);
+    if (r >= 0 && commands_register(supervisor) < 0)
+        r = error_set(error, -ENOMEM, "out of memory");
+    return r;
+}
+
+static void on_first_load(void *context, const struct error *failure)
+{
+    struct supervisor *supervisor = context;
+    struct error warning;
+
+    if (supervisor->phase != SUPERVISOR_STARTING)
+        return;
+    if (failure) {
+        log_failure(LOG_ERR, failure);
+        supervisor->exit_code = EXIT_FAILURE;
+        stop(supervisor);
+        return;
+    }
+    supervisor->phase = SUPERVISOR_SERVING;
+    jobs_start(supervisor->jobs);
+    reload_check_schedules(supervisor, &warning);
+    control_start(supervisor->control);
+    if (supervisor->http)
+        log_info("serving HTTP on port %u", http_port(supervisor->http));
+    log_info("ready on %s, with its state in %s", supervisor->plan->config->socket,
+             supervisor->plan->config->state_dir);
+    service_start(&supervisor->service, supervisor->loop,
+                  &(struct service_hooks){read_figures, why_stalled, supervisor});
+    reload_if_wanted(supervisor);
+}
+
+static int start(struct supervisor *supervisor, struct error *error)
+{
+    supervisor->runtime = calloc(1, sizeof *supervisor->runtime);
+    if (!supervisor->runtime)
+        return error_set(error, -ENOMEM, "out of memory");
+
+    int r = plan_load(supervisor->sources, &supervisor->plan, error);
+    if (r < 0)
+        return r;
+    log_set_level(supervisor->plan->log_level);
+    supervisor->chosen_procs = supervisor->plan->config->procs;
+
+    r = state_dir_claim(supervisor->plan->config->state_dir, &supervisor->state_lock, error);
+    if (r >= 0)
+        r = open_listeners(supervisor, error);
+    if (r >= 0)
+        r = open_cgroups(supervisor, error);
+    if (r >= 0)
+        r = open_jobs(supervisor, error);
+    if (r >= 0)
+        r = executor_load(supervisor->executor, &supervisor->plan->executor, on_first_load, supervisor,
+                          error);
+    return r;
+}
+
+int supervisor_run(const struct config_sources *sources)
+{
+    static struct supervisor supervisor; /* the loop keeps its signal watchers until the process ends */
+    struct error error;
+
+    supervisor = (struct supervisor){
+        .loop = ev_default_loop(EVFLAG_NOENV),
+        .sources = sources,
+        .started_at = clock_monotonic_ns(),
+        .state_lock = -1,
+    };
+    if (!supervisor.loop) {
+        log_error("could not create the event loop: %m");
+        return EXIT_FAILURE;
+    }
+    watch_signals(&supervisor);
+    meter_start(&supervisor);
+    if (start(&supervisor, &error) < 0) {
+        log_failure(LOG_ERR, &error);
+        supervisor.exit_code = EXIT_FAILURE;
+    } else {
+        ev_run(supervisor.loop, 0);
+    }
+    release(&supervisor);
+    if (supervisor.exit_code == EXIT_SUCCESS)
+        log_info("stopped");
+    return supervisor.exit_code;
+}

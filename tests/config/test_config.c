@@ -1,0 +1,278 @@
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "config/describe.h"
+#include "config/document.h"
+#include "tests/support/support.h"
+
+#define REFERENCE_PAGE GMPD_SOURCE_DIR "/docs/configuration.md"
+#define GENERATED_MARK \
+    "<!-- The rest is generated from config/settings.c: GMPD_UPDATE_DOCS=1 ctest -R test_config -->\n\n"
+
+static struct error error;
+
+static const char SAMPLE[] = "procs: 3\n"
+                             "memory_limit: 512Mi\n"
+                             "shutdown_grace: 30s\n"
+                             "pacing: false\n"
+                             "plugin_dirs:\n"
+                             "  - /opt/plugins\n"
+                             "schedules:\n"
+                             "  nightly:\n"
+                             "    cron: 30 2 * * *\n"
+                             "    type: exec\n"
+                             "    args: [gzip, -9, café]\n"
+                             "    cpus: 1500m\n";
+
+static struct config *parse_bytes(const char *text, size_t size)
+{
+    struct config *config = NULL;
+
+    if (config_parse("/etc/gmpd/gmpd.yaml", text, size, &config, &error) < 0)
+        test_fail("%s\nin:\n%s", error.message, text);
+    return config;
+}
+
+static struct config *parse(const char *text)
+{
+    return parse_bytes(text, strlen(text));
+}
+
+static const char *meaning_of(const char *text, size_t size)
+{
+    AUTO(config_cleanup) struct config *config = parse_bytes(text, size);
+    AUTO_BUFFER struct buffer out = {0};
+
+    config_describe(&out, config);
+    return test_format("%s", buffer_string(&out));
+}
+
+static void assert_same_meaning(const char *text, const char *clean)
+{
+    assert_string_equal(meaning_of(text, strlen(text)), meaning_of(clean, strlen(clean)));
+}
+
+static void assert_refused(const char *text, const char *message, const char *hint)
+{
+    struct config *config;
+
+    if (config_parse("f.yaml", text, strlen(text), &config, &error) == 0)
+        test_fail("accepted:\n%s", text);
+    assert_contains(error.message, message);
+    assert_contains(error.hint, hint);
+}
+
+static void test_no_file_gives_the_defaults(void **state)
+{
+    AUTO(config_cleanup) struct config *config = NULL;
+    struct config_sources sources = {.default_file = "/nonexistent/gmpd.yaml"};
+
+    (void)state;
+    assert_int_equal(config_load(&sources, &config, &error), 0);
+    assert_null(config->file);
+    assert_null(config->http);
+    assert_int_equal(config->procs, 0);
+    assert_true(config->pacing && config_allows_exec(config));
+    assert_int_equal(config->max_blocking, 128);
+    assert_int_equal(config->stack_size, 256 * KIB);
+
+    sources.file = sources.default_file;
+    assert_int_equal(config_load(&sources, &config, &error), -ENOENT);
+    assert_contains(error.message, "\"/nonexistent/gmpd.yaml\": No such file");
+}
+
+static void test_values_reach_their_fields(void **state)
+{
+    AUTO(config_cleanup)
+    struct config *config =
+        parse(test_format("%sstore: postgresql://db/jobs\nstate_dir: ./state\nretention: forever\n"
+                          "queues: {slow: {concurrency: 2, rate: 6/min}, plain: }\n"
+                          "plugins: {mail: {smtp: {port: 025}, to: [a, b], key_file: mail.key, unset: }}\n",
+                          SAMPLE));
+
+    (void)state;
+    assert_int_equal(config->procs, 3);
+    assert_int_equal(config->memory_limit, 512 * MIB);
+    assert_int_equal(config->shutdown_grace_ns, 30 * NS_PER_SECOND);
+    assert_int_equal(config->retention_ns, 0);
+    assert_false(config->pacing || config_allows_exec(config));
+    assert_string_equal(config->state_dir, "/etc/gmpd/state");
+    assert_true(config->schedules[0].cpus == 1.5);
+    assert_string_equal(config->schedules[0].args.items[1], "-9");
+    assert_int_equal(config->queue_count, 2);
+    assert_int_equal(config->queues[0].rate.period_ns, NS_PER_MINUTE);
+    assert_int_equal(config->queues[1].weight, 100);
+
+    const struct config_pairs *settings = &config->plugins[0].settings;
+    assert_int_equal(settings->count, 4);
+    assert_string_equal(settings->items[0].key, "smtp.port");
+    assert_string_equal(settings->items[0].value, "025");
+    assert_string_equal(settings->items[2].key, "to.1");
+    assert_string_equal(settings->items[3].value, "/etc/gmpd/mail.key");
+}
+
+static void test_flags_beat_the_environment_which_beats_the_file(void **state)
+{
+    AUTO(config_cleanup) struct config *config = NULL;
+    struct config_pair flags[] = {{"procs", "7"}, {"plugin_dirs", "/c"}, {"http", "off"}};
+    struct config_sources sources = {
+        .file = test_format("%s/gmpd.yaml", test_scratch_dir()),
+        .environment = (char *const *)ARGV("GMPD_PROCS=5", "GMPD_MEMORY_LIMIT=1Gi", "GMPD_PLUGIN_DIRS=/a:/b",
+                                           "GMPD_PACING=", "GMPD_HTTP=:80", "GMPD_PORT=tcp://gmpd:80"),
+        .flags = {flags, ARRAY_SIZE(flags)},
+    };
+
+    (void)state;
+    test_write_file(sources.file, SAMPLE);
+    assert_int_equal(config_load(&sources, &config, &error), 0);
+    assert_int_equal(config->procs, 7);
+    assert_int_equal(config->memory_limit, GIB);
+    assert_false(config->pacing);
+    assert_null(config->http);
+    assert_int_equal(config->plugin_dirs.count, 4);
+
+    flags[0].value = "many";
+    assert_int_equal(config_load(&sources, &config, &error), -EINVAL);
+    assert_string_equal(error.message, "--procs: \"many\" is not a whole number");
+    sources.environment = (char *const *)ARGV("GMPD_LEASE=soon");
+    assert_int_equal(config_load(&sources, &config, &error), -EINVAL);
+    assert_string_equal(error.message, "GMPD_LEASE: \"soon\" is not a duration");
+}
+
+static void test_files_as_people_save_them_mean_the_same(void **state)
+{
+    (void)state;
+    assert_same_meaning(test_shell("printf %%s '%s' | sed 's/$/\\r/'", SAMPLE).out, SAMPLE);
+    assert_same_meaning(test_shell("printf %%s '%s' | sed 's/$/ \\t# why/'", SAMPLE).out, SAMPLE);
+    assert_same_meaning(test_format("\xef\xbb\xbf%s", SAMPLE), SAMPLE);
+    assert_same_meaning(test_format("---\n%s...\n", SAMPLE), SAMPLE);
+    assert_same_meaning(test_format("%s---\n", SAMPLE), SAMPLE);
+    assert_same_meaning(test_format("%squeues:\nplugins: {}\nhttp:\nlease: ~", SAMPLE), SAMPLE);
+    assert_same_meaning("procs: \"3\"\npacing: 'No'\nlease: 60\nplugin_dirs: /a",
+                        "{\"procs\": 3, \"pacing\": false, \"lease\": \"1m\", \"plugin_dirs\": [\"/a\"]}");
+    assert_same_meaning("# nothing yet\n", "");
+
+    struct test_result wide = test_shell("printf %%s '%s' | iconv -f UTF-8 -t UTF-16", SAMPLE);
+    assert_string_equal(meaning_of(wide.out, wide.out_size), meaning_of(SAMPLE, strlen(SAMPLE)));
+}
+
+static void test_mistakes_are_located_and_explained(void **state)
+{
+    (void)state;
+    assert_refused("procs: 1\nmax_blokcing: 2\n", "f.yaml:2:1: unknown key \"max_blokcing\"",
+                   "\"max_blocking\"");
+    assert_refused("queue:\n  a:\n", "f.yaml:1:1: unknown key \"queue\"", "\"queues\"");
+    assert_refused("queues:\n  a:\n    wieght: 2\n", "f.yaml:3:5: unknown key", "\"weight\"");
+    assert_refused("queues:\n  a:\nconcurrency: 2\n", "f.yaml:3:1: unknown key", "under \"queues:\"");
+    assert_refused("queues:\n  concurrency: 2\n", "f.yaml:2:16: concurrency: expected keys", "come names");
+    assert_refused("procs: 1\n\n\"procs\": 2\n", "f.yaml:3:1: duplicate key \"procs\", first given on line 1",
+                   "");
+    assert_refused("plugins: {p: {a.b: 1, a: {b: 2}}}", "f.yaml:1:30: a.b: duplicate key", "");
+    assert_refused("\r\nlease:   soon\r\n", "f.yaml:2:10: lease: \"soon\" is not a duration", "30s");
+    assert_refused("procs: 1.5", "f.yaml:1:8: procs: \"1.5\" is not a whole number", "\"auto\"");
+    assert_refused("memory_limit: 512", "\"512\" is below the minimum, 1MiB", "");
+    assert_refused("retention: 0", "below the minimum", "\"unlimited\"");
+    assert_refused("rounding: ceil", "\"ceil\" is not up, down or nearest", "");
+    assert_refused("http: 9090", "f.yaml:1:7: http:", "127.0.0.1:9090");
+    assert_refused("procs: [1]", "f.yaml:1:8: procs: expected a single value, but found a list", "");
+    assert_refused("procs:2", "f.yaml:1:1:", "a space after the colon");
+    assert_refused("queues:\n\ta:\n", "f.yaml:2:1:", "not tabs");
+    assert_refused("procs: 1\n# caf\xe9 au lait\n", "f.yaml:2:", "UTF-8");
+    assert_refused("procs: 1\n---\nprocs: 2\n", "f.yaml:3:1: a second document", "");
+    assert_refused("socket: !env SOCKET", "f.yaml:1:9: the tag \"!env\"", "");
+    assert_refused("socket: \"/a\\0b\"", "NUL", "");
+}
+
+static void test_bad_schedules_are_located_and_explained(void **state)
+{
+    (void)state;
+    assert_refused("schedules:\n  a:\n    type: noop\n", "f.yaml:2:3: schedule \"a\" has no \"cron\"", "");
+    assert_refused("schedules:\n  a:\n    cron: 61 * * * *\n", "f.yaml:3:11: cron:", "");
+    assert_refused("schedules:\n  a:\n    cron: */5 * * * *\n", "f.yaml:3:", "quote");
+    assert_refused("schedules:\n  a:\n    cron: @daily\n", "f.yaml:3:11:", "quote");
+    assert_refused("schedules: {a: {timezone: Mars/Olympus}}", "f.yaml:1:27: timezone:", "");
+    assert_refused("schedules: {a: {args: rm -r x}}", "args: expected a list", "[first, second]");
+    assert_refused("schedules: {a: {type: exec ls}}", "is not one word", "args");
+}
+
+static void test_aliases_and_oversized_files_are_refused(void **state)
+{
+    struct config *config;
+    char *deep = memset(test_format("%*s", DOCUMENT_MAX_BYTES, ""), '[', DOCUMENT_MAX_BYTES);
+
+    (void)state;
+    assert_refused("plugins: &a\n  p: *a\n", "f.yaml:2:6: aliases are not supported", "");
+    assert_refused(deep, "f.yaml:1:17: nested more than 16 levels deep", "");
+    assert_refused(test_format("%s ", deep), "f.yaml: larger than the limit of 1 MiB", "");
+    assert_int_equal(config_load(&(struct config_sources){.file = "/dev/zero"}, &config, &error), -EFBIG);
+}
+
+static void test_store_password_is_never_repeated(void **state)
+{
+    const char *text = "store: postgres://u:hunter2@db/jobs";
+
+    (void)state;
+    assert_null(strstr(meaning_of(text, strlen(text)), "hunter2"));
+    assert_refused("store: mysql://u:hunter2@db/jobs", "f.yaml:1:8: store:", "");
+    assert_null(strstr(error.message, "hunter2"));
+}
+
+static void test_reload_refuses_only_settings_that_need_a_restart(void **state)
+{
+    AUTO(config_cleanup) struct config *running = parse("http: :80");
+    AUTO(config_cleanup) struct config *tuned = parse("http: :80\nprocs: 2");
+    AUTO(config_cleanup) struct config *moved = parse("procs: 2");
+
+    (void)state;
+    assert_int_equal(config_check_reload(running, tuned, &error), 0);
+    assert_int_equal(config_check_reload(running, moved, &error), -EINVAL);
+    assert_contains(error.message, "\"http\"");
+}
+
+static void test_default_file_is_valid_with_and_without_its_comments(void **state)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    (void)state;
+    config_describe_defaults(&text);
+    assert_same_meaning(buffer_string(&text), "");
+
+    struct test_command uncomment = {.argv = ARGV("sed", "s/^#//"), .input = buffer_string(&text)};
+    AUTO(config_cleanup) struct config *config = parse(test_run(&uncomment).out);
+    assert_int_equal(config->queue_count + config->schedule_count + config->plugin_count, 3);
+}
+
+static void test_reference_page_is_current(void **state)
+{
+    AUTO_BUFFER struct buffer reference = {0};
+    char *page = test_read_file(REFERENCE_PAGE, NULL);
+    const char *mark = strstr(page, GENERATED_MARK);
+
+    (void)state;
+    assert_non_null(mark);
+    buffer_append(&reference, page, (size_t)(mark - page) + strlen(GENERATED_MARK));
+    config_describe_reference(&reference);
+    if (test_setting("GMPD_UPDATE_DOCS", 0))
+        test_write_file(REFERENCE_PAGE, buffer_string(&reference));
+    else if (strcmp(page, buffer_string(&reference)) != 0)
+        test_fail("docs/configuration.md is out of date: run this test with GMPD_UPDATE_DOCS=1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_no_file_gives_the_defaults),
+        cmocka_unit_test(test_values_reach_their_fields),
+        cmocka_unit_test(test_flags_beat_the_environment_which_beats_the_file),
+        cmocka_unit_test(test_files_as_people_save_them_mean_the_same),
+        cmocka_unit_test(test_mistakes_are_located_and_explained),
+        cmocka_unit_test(test_bad_schedules_are_located_and_explained),
+        cmocka_unit_test(test_aliases_and_oversized_files_are_refused),
+        cmocka_unit_test(test_store_password_is_never_repeated),
+        cmocka_unit_test(test_reload_refuses_only_settings_that_need_a_restart),
+        cmocka_unit_test(test_default_file_is_valid_with_and_without_its_comments),
+        cmocka_unit_test(test_reference_page_is_current),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
