@@ -75,7 +75,7 @@ static bool take_range(const char **cursor, const struct field *field, uint64_t 
     if (low < field->min || high > field->max || low > high || step < 1 || step > field->max + 1)
         return false;
     for (int value = low; value <= high; value += step)
-        *bits |= UINT64_C(1) << value;
+        *bits |= UINT64_C(1) << (value & 63);
     return true;
 }
 

@@ -42,9 +42,9 @@ struct schedule_settings {
 };
 
 struct jobs_settings {
-    int max_running;        /* 0 to derive it from the quota */
-    int64_t kill_grace_ns;  /* from a cancel or timeout to the kill */
-    int64_t backoff_ns;     /* before the second attempt; doubles for each later one */
+    int max_running;       /* 0 to derive it from the quota */
+    int64_t kill_grace_ns; /* from a cancel or timeout to the kill */
+    int64_t backoff_ns;    /* before the second attempt; doubles for each later one */
     int64_t max_backoff_ns;
     int64_t max_output;     /* bytes stored of one attempt */
     int64_t retention_ns;   /* how long finished jobs are kept */
@@ -62,7 +62,7 @@ struct jobs_settings {
 struct jobs_hooks {
     void *context;
     /* Memory that cannot be reclaimed, and the limit; false if there is no limit. Called at most 20 times a
-     * second, and only while there are jobs to start. May be NULL. */
+     * second, and only when jobs may be started. May be NULL. */
     bool (*memory)(void *context, uint64_t *ret_used, uint64_t *ret_limit);
     /* For metrics: an attempt is about to run after `waited_ns` in the queue, or has ended. May be NULL. */
     void (*started)(void *context, const struct job *job, int64_t waited_ns);
@@ -111,7 +111,7 @@ struct queue_view {
 };
 
 struct jobs_view {
-    struct job_counts counts; /* of the whole store; see job_counts_state() */
+    struct job_counts counts;        /* of the whole store; see job_counts_state() */
     const struct queue_view *queues; /* by name; valid for this turn of the loop */
     size_t queue_count;
     int running; /* on this daemon */

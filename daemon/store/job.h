@@ -97,7 +97,8 @@ struct job {
     int32_t stored_starts;
 };
 
-/* A record with its own copy of `spec`, defaults filled in, in PHASE_NONE. NULL without memory. */
+/* A record in PHASE_NONE with its own copy of `spec`, defaults filled in, where the arguments directly
+ * follow the type. NULL without memory. */
 struct job *job_new(const struct job_spec *spec);
 void job_free(struct job *job);
 

@@ -339,12 +339,12 @@ int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock
 #define MATCHING "id > ?1 AND id < ?2 AND ?3 >> phase & 1 AND (?4 IS NULL OR queue = ?4) "
 #define LIST_ALL SELECT_JOBS "NOT INDEXED WHERE " MATCHING
 #define LIST_BATCH SELECT_JOBS "INDEXED BY jobs_batch WHERE batch = ?5 AND " MATCHING
-#define LIST_FEW                                                                                         \
-    SELECT_JOBS                                                                                          \
-        "WHERE id IN (SELECT id FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND ?3 & 2 "             \
-        "UNION ALL SELECT id FROM (SELECT column1 AS wanted FROM (VALUES (2), (3), (4), (5), (6), (7)) " \
-        "WHERE ?3 >> column1 & 1) CROSS JOIN jobs INDEXED BY jobs_due ON phase = wanted AND phase > 1) " \
-        "AND " MATCHING
+#define LIST_FEW                                                                                     \
+    SELECT_JOBS                                                                                      \
+    "WHERE id IN (SELECT id FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND ?3 & 2 "             \
+    "UNION ALL SELECT id FROM (SELECT column1 AS wanted FROM (VALUES (2), (3), (4), (5), (6), (7)) " \
+    "WHERE ?3 >> column1 & 1) CROSS JOIN jobs INDEXED BY jobs_due ON phase = wanted AND phase > 1) " \
+    "AND " MATCHING
 
 static int count_in_phases(struct store *store, unsigned phases, int64_t *ret_count)
 {

@@ -123,3 +123,10 @@ void store_output_free(struct store_output *output)
     buffer_free(&output->bytes);
     output->more = false;
 }
+
+void store_nodes_free(struct buffer *nodes)
+{
+    for (size_t i = 0; i < ITEM_COUNT(*nodes, struct store_node); i++)
+        buffer_free(&ITEMS(*nodes, struct store_node)[i].types);
+    buffer_free(nodes);
+}

@@ -122,6 +122,9 @@ struct store_node {
     int64_t started_at, seen_at;
 };
 
+/* Frees a buffer of them. */
+void store_nodes_free(struct buffer *nodes);
+
 struct store;
 
 struct store_ops {
@@ -188,7 +191,7 @@ struct store_ops {
      * appends to `cancelling` the ids of its running jobs that have that flag. */
     int (*heartbeat)(struct store *store, const struct store_node *node, int64_t lease_ns,
                      struct buffer *cancelling);
-    /* Shared stores only. Appends a struct store_node for each with a lease; the caller frees `types`. */
+    /* Shared stores only. Appends a struct store_node for each with a lease. */
     int (*nodes)(struct store *store, struct buffer *nodes);
 };
 

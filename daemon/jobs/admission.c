@@ -1,0 +1,74 @@
+/* admission.c: slots, the CPU budget of commands, and memory. */
+#include "daemon/jobs/admission.h"
+
+#include "daemon/jobs/policy.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+/* The rest is for jobs that are running to grow into. */
+enum { PRESSURE_PERCENT = 85 };
+
+enum job_kind job_kind(const struct job *job)
+{
+    return type_is_command(job->spec.type) ? KIND_COMMAND : KIND_PLUGIN;
+}
+
+struct load admission_load(const struct capacity *capacity, const struct job *job)
+{
+    struct load load = {.jobs = 1, .apart = job->status.apart};
+
+    if (job_kind(job) == KIND_COMMAND) {
+        load.millicpus = MIN(job->spec.millicpus > 0 ? job->spec.millicpus : 1000, capacity->millicpus);
+        load.memory = job->spec.memory;
+    }
+    return load;
+}
+
+void load_add(struct load *sum, const struct load *part, int times)
+{
+    sum->jobs += times * part->jobs;
+    sum->apart += times * part->apart;
+    sum->millicpus += times * part->millicpus;
+    sum->memory += times * part->memory;
+}
+
+enum admission admission_check(const struct capacity *capacity, const struct load *load,
+                               const struct job *job)
+{
+    struct load need = admission_load(capacity, job);
+
+    if (load->jobs == 0)
+        return ADMITTED;
+    if (need.apart && load->apart >= capacity->apart_slots)
+        return NO_APART_SLOT;
+    if (need.millicpus > 0 && load->millicpus + need.millicpus > capacity->millicpus)
+        return NO_CPU;
+    if (load->jobs >= capacity->slots)
+        return NO_SLOT;
+    if (load->jobs >= capacity->memory_slots)
+        return NO_MEMORY;
+    if (need.memory > 0 && capacity->memory_limit > 0 &&
+        (need.memory > capacity->memory_headroom || load->memory + need.memory > capacity->memory_limit))
+        return NO_MEMORY;
+    return ADMITTED;
+}
+
+/* A job's appetite shows only after it has started. So between two measurements the number of jobs at most
+ * doubles, and grows only by as many of the present size as fit. */
+void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running)
+{
+    capacity->memory_limit = (int64_t)MIN(limit, (uint64_t)INT64_MAX);
+    capacity->memory_headroom = capacity->memory_limit / 100 * PRESSURE_PERCENT - (int64_t)used;
+    if (limit == 0) {
+        capacity->memory_slots = INT_MAX;
+    } else if (capacity->memory_headroom <= 0) {
+        capacity->memory_slots = 1;
+    } else if (running == 0) {
+        capacity->memory_slots = (int)((capacity->millicpus + 999) / 1000);
+    } else {
+        int64_t fitting = capacity->memory_headroom / ((int64_t)used / running + 1);
+
+        capacity->memory_slots = running + (int)MIN(fitting, running);
+    }
+}

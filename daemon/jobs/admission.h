@@ -1,0 +1,38 @@
+/* admission.h: whether this daemon has room for a job. The one rule serves claiming, starting and `why`. */
+#pragma once
+
+#include "daemon/store/job.h"
+
+enum job_kind { KIND_PLUGIN, KIND_COMMAND, KINDS };
+
+/* What a set of jobs takes up. */
+struct load {
+    int jobs;
+    int apart;
+    int64_t millicpus; /* of commands; each counts for at most the whole quota when it is charged */
+    int64_t memory;    /* that commands have declared */
+};
+
+struct capacity {
+    int slots;
+    int apart_slots;
+    int64_t millicpus;
+    int memory_slots;        /* how many jobs memory is known to allow; at least 1 */
+    int64_t memory_limit;    /* 0 for none */
+    int64_t memory_headroom; /* left before the pressure starts */
+};
+
+enum admission { ADMITTED, NO_SLOT, NO_MEMORY, NO_CPU, NO_APART_SLOT };
+
+enum job_kind job_kind(const struct job *job);
+
+/* What the job takes up. */
+struct load admission_load(const struct capacity *capacity, const struct job *job);
+void load_add(struct load *sum, const struct load *part, int times);
+
+/* With nothing else running, every job is admitted. */
+enum admission admission_check(const struct capacity *capacity, const struct load *load,
+                               const struct job *job);
+
+/* Sets the memory fields from a measurement taken while `running` jobs ran; `limit` is 0 for none. */
+void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running);

@@ -1,0 +1,288 @@
+/* claim.c: choosing the jobs to start, and recording their start. Runs on the store's thread.
+ *
+ * The next job is the one of highest priority; among equals, that of the queue with the fewest running for
+ * its weight; within a queue, the oldest. If it does not fit, nothing that needs the same resource may
+ * pass it, or a large job would wait for ever. Only the heads of lanes are read, so the cost does not
+ * depend on the backlog.
+ */
+#include "daemon/jobs/round.h"
+
+#include "base/cleanup.h"
+#include "base/units.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { DEFAULT_WEIGHT = 100 };
+
+/* Jobs claimed ahead wait in memory, so they must be small. */
+enum { MAX_AHEAD_BYTES = 4096 };
+enum { MAX_CLAIMED_BYTES = 16 << 20 };
+
+/* A rate makes up for this much lateness, so that timers and commits do not lower it. */
+#define RATE_TOLERANCE_NS (10 * NS_PER_MS)
+
+struct claim_queue {
+    struct store_queue *stored;
+    const struct queue_settings *settings;
+    char key[STORE_NAME_SIZE + 8];
+    int64_t running;
+    int64_t interval_ns;   /* between starts, or 0 */
+    int64_t next_start_at; /* under its rate */
+    bool started_any;
+};
+
+struct claim_lane {
+    const struct store_lane *lane;
+    struct claim_queue *queue;
+    enum job_kind kind;
+    struct job_list page; /* entries before `next` have been claimed and are NULL */
+    size_t next, page_size;
+    bool closed;
+};
+
+struct claim {
+    struct round *round;
+    struct claim_request room; /* what is left of it */
+    struct claim_queue *queues;
+    struct claim_lane *lanes;
+    size_t lane_count;
+    size_t saved, bytes; /* of round->claimed */
+};
+
+static void claim_free(struct claim *claim)
+{
+    for (size_t i = 0; i < claim->lane_count; i++)
+        job_list_free(&claim->lanes[i].page);
+    free(claim->lanes);
+    free(claim->queues);
+}
+
+static bool is_limited(const struct queue_settings *settings)
+{
+    return settings->concurrency > 0 || settings->rate > 0;
+}
+
+/* A limit holds for all daemons together, so they take turns at a limited queue. */
+static int open_queue(struct claim *claim, struct claim_queue *queue, struct store_queue *stored)
+{
+    struct ledger *ledger = &claim->round->ledger;
+
+    queue->stored = stored;
+    queue->settings = policy_queue(claim->round->policy, stored->name);
+    if (is_limited(queue->settings)) {
+        snprintf(queue->key, sizeof(queue->key), "queue/%s", stored->name);
+        TRY(STORE(ledger, lock_value, queue->key, &queue->next_start_at));
+        TRY(STORE(ledger, counts, STORE_QUEUE, stored->name, &stored->counts));
+    }
+    queue->running = stored->counts.phase[PHASE_RUNNING];
+    if (queue->settings->rate > 0) {
+        queue->interval_ns = MAX(1, (int64_t)((double)NS_PER_SECOND / queue->settings->rate));
+        /* The clock may have been set back, or the rate raised. */
+        queue->started_any = queue->next_start_at > ledger->now + queue->interval_ns;
+        queue->next_start_at = MIN(queue->next_start_at, ledger->now + queue->interval_ns);
+        if (queue->next_start_at < ledger->now - MAX(RATE_TOLERANCE_NS, queue->interval_ns))
+            queue->next_start_at = ledger->now;
+        queue->next_start_at = MAX(queue->next_start_at, ledger->now - RATE_TOLERANCE_NS);
+    }
+    return 0;
+}
+
+static bool queue_has_room(struct claim *claim, const struct claim_queue *queue)
+{
+    if (queue->settings->concurrency > 0 && queue->running >= queue->settings->concurrency)
+        return false;
+    if (queue->interval_ns == 0 || queue->next_start_at <= claim->round->ledger.now)
+        return true;
+    round_look_again_at(claim->round, queue->next_start_at);
+    return false;
+}
+
+/* About how many more jobs of a kind can be claimed. */
+static int64_t room_for(const struct claim_request *room, enum job_kind kind)
+{
+    int64_t count = MIN(room->capacity.slots, room->capacity.memory_slots) - room->load.jobs;
+
+    if (kind == KIND_COMMAND)
+        count = MIN(count, (room->capacity.millicpus - room->load.millicpus + 999) / 1000);
+    return MAX(count, 0) + room->ahead[kind];
+}
+
+static int open_lanes(struct claim *claim)
+{
+    struct store_survey *survey = &claim->round->survey;
+    const struct store_lane *lanes = ITEMS(survey->lanes, struct store_lane);
+    size_t count = ITEM_COUNT(survey->lanes, struct store_lane);
+
+    claim->lanes = calloc(count, sizeof(*claim->lanes));
+    claim->queues = calloc(ITEM_COUNT(survey->queues, struct store_queue) + 1, sizeof(*claim->queues));
+    if (!claim->lanes || !claim->queues)
+        return ledger_out_of_memory(&claim->round->ledger);
+    for (size_t i = 0; i < count; i++) {
+        struct store_queue *stored = store_survey_queue(survey, lanes[i].queue);
+        if (!stored || stored->paused || !types_contain(&claim->round->policy->types, lanes[i].type))
+            continue;
+
+        struct claim_queue *queue = &claim->queues[stored - ITEMS(survey->queues, struct store_queue)];
+        if (!queue->stored)
+            TRY(open_queue(claim, queue, stored));
+        claim->lanes[claim->lane_count++] = (struct claim_lane){
+            .lane = &lanes[i],
+            .queue = queue,
+            .kind = type_is_command(lanes[i].type) ? KIND_COMMAND : KIND_PLUGIN,
+            .page.more = true,
+        };
+    }
+    return 0;
+}
+
+static int save_claimed(struct claim *claim)
+{
+    const struct job_list *claimed = &claim->round->claimed;
+    size_t first = claim->saved;
+
+    claim->saved = claimed->count;
+    if (first == claimed->count)
+        return 0;
+    return ledger_save(&claim->round->ledger, claimed->items + first, claimed->count - first, NULL);
+}
+
+/* A first page is the lane's even share of the room. Reading more would lock jobs that others could take. */
+static size_t next_page_size(const struct claim *claim, const struct claim_lane *lane)
+{
+    const struct claim_queue *queue = lane->queue;
+    int64_t room = lane->lane->apart ? 1 : room_for(&claim->room, lane->kind);
+    int64_t wanted = lane->page_size ? 4 * (int64_t)lane->page_size : room / (int64_t)claim->lane_count + 1;
+
+    if (queue->settings->concurrency > 0)
+        room = MIN(room, queue->settings->concurrency - queue->running);
+    if (queue->interval_ns > 0)
+        room = MIN(room, RATE_TOLERANCE_NS / queue->interval_ns + 1);
+    return (size_t)MAX(1, MIN(wanted, room));
+}
+
+static int read_page(struct claim *claim, struct claim_lane *lane)
+{
+    if (lane->page_size > 0)
+        TRY(save_claimed(claim)); /* or they would be read again */
+    job_list_free(&lane->page);
+    lane->next = 0;
+    lane->page_size = next_page_size(claim, lane);
+    return STORE(&claim->round->ledger, ready, lane->lane, lane->page_size, &lane->page);
+}
+
+static struct job *head_of(const struct claim_lane *lane)
+{
+    return lane->page.items[lane->next];
+}
+
+static int64_t weight_of(const struct claim_queue *queue)
+{
+    return queue->settings->weight ? queue->settings->weight : DEFAULT_WEIGHT;
+}
+
+static bool goes_before(const struct claim_lane *a, const struct claim_lane *b)
+{
+    int64_t a_share = a->queue->running * weight_of(b->queue),
+            b_share = b->queue->running * weight_of(a->queue);
+
+    if (head_of(a)->spec.priority != head_of(b)->spec.priority)
+        return head_of(a)->spec.priority > head_of(b)->spec.priority;
+    return a_share != b_share ? a_share < b_share : head_of(a)->id < head_of(b)->id;
+}
+
+static int find_best(struct claim *claim, struct claim_lane **ret_lane)
+{
+    *ret_lane = NULL;
+    for (struct claim_lane *lane = claim->lanes; lane < claim->lanes + claim->lane_count; lane++) {
+        if (lane->closed || !queue_has_room(claim, lane->queue))
+            continue;
+        if (lane->next == lane->page.count && lane->page.more)
+            TRY(read_page(claim, lane));
+        if (lane->next == lane->page.count)
+            lane->closed = true;
+        else if (!*ret_lane || goes_before(lane, *ret_lane))
+            *ret_lane = lane;
+    }
+    return 0;
+}
+
+/* A job claimed ahead is recorded as started before it is, which a crash would turn into a failure of an
+ * at-most-once job, and which would use up a queue's limits. */
+static bool may_go_ahead(const struct claim *claim, const struct claim_lane *lane)
+{
+    const struct job *job = head_of(lane);
+
+    return claim->room.ahead[lane->kind] > 0 && !job->spec.at_most_once && !job->status.apart &&
+           !is_limited(lane->queue->settings) && job_spec_size(&job->spec) <= MAX_AHEAD_BYTES;
+}
+
+static int take(struct claim *claim, struct claim_lane *lane)
+{
+    struct round *round = claim->round;
+    struct claim_queue *queue = lane->queue;
+    struct job *job = head_of(lane);
+    struct load load = admission_load(&claim->room.capacity, job);
+
+    if (job_list_add(&round->claimed, job) < 0)
+        return ledger_out_of_memory(&round->ledger);
+    lane->page.items[lane->next++] = NULL;
+    machine_start(job, round->node, round->ledger.now);
+    load_add(&claim->room.load, &load, 1);
+    claim->bytes += job_spec_size(&job->spec);
+    queue->running++;
+    queue->next_start_at += queue->interval_ns;
+    queue->started_any = true;
+    queue->stored->counts.phase[PHASE_READY]--;
+    queue->stored->counts.phase[PHASE_RUNNING]++;
+    return 0;
+}
+
+static void close_competing_lanes(struct claim *claim, enum admission refusal)
+{
+    for (struct claim_lane *lane = claim->lanes; lane < claim->lanes + claim->lane_count; lane++) {
+        if (refusal == NO_APART_SLOT)
+            lane->closed |= lane->lane->apart;
+        else
+            lane->closed |= refusal != NO_CPU || lane->kind == KIND_COMMAND;
+    }
+}
+
+static int take_while_room(struct claim *claim)
+{
+    while (room_for(&claim->room, KIND_PLUGIN) + room_for(&claim->room, KIND_COMMAND) > 0) {
+        struct claim_lane *lane;
+
+        TRY(find_best(claim, &lane));
+        if (!lane)
+            break;
+        if (claim->bytes >= MAX_CLAIMED_BYTES) {
+            round_look_again_at(claim->round, claim->round->ledger.now);
+            break;
+        }
+
+        enum admission admission = admission_check(&claim->room.capacity, &claim->room.load, head_of(lane));
+        if (admission != ADMITTED && !may_go_ahead(claim, lane)) {
+            close_competing_lanes(claim, admission);
+            continue;
+        }
+        claim->room.ahead[lane->kind] -= admission != ADMITTED;
+        TRY(take(claim, lane));
+    }
+    return save_claimed(claim);
+}
+
+int claim_jobs(struct round *round)
+{
+    AUTO(claim_free) struct claim claim = {.round = round, .room = round->claim};
+
+    if (round->survey.paused || round->survey.lanes.size == 0)
+        return 0;
+    TRY(open_lanes(&claim));
+    TRY(take_while_room(&claim));
+    for (size_t i = 0; i < ITEM_COUNT(round->survey.queues, struct store_queue); i++)
+        if (claim.queues[i].started_any && claim.queues[i].interval_ns > 0)
+            TRY(STORE(&round->ledger, set_value, claim.queues[i].key, claim.queues[i].next_start_at));
+    return 0;
+}

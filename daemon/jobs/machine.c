@@ -1,0 +1,217 @@
+/* machine.c: the transitions of a job. */
+#include "daemon/jobs/machine.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+__attribute__((format(printf, 2, 3))) static void explain(struct job *job, const char *format, ...)
+{
+    va_list arguments;
+
+    free(job->error);
+    va_start(arguments, format);
+    if (vasprintf(&job->error, format, arguments) < 0)
+        job->error = NULL;
+    va_end(arguments);
+}
+
+static void enter(struct job *job, enum job_phase phase, int64_t due_at)
+{
+    job->status.phase = phase;
+    job->status.due_at = due_at;
+    job->status.cancelling = false;
+    job->status.finished_at = job_phase_is_final(phase) ? due_at : 0;
+}
+
+static void queue_for(struct job *job, int64_t due_at, int64_t now)
+{
+    if (due_at > now)
+        enter(job, PHASE_DELAYED, due_at);
+    else
+        enter(job, PHASE_READY, 0);
+}
+
+/* A delay counts from the submission, holds only for the first start, and survives a clock set back. */
+static void queue_unblocked(struct job *job, int64_t now)
+{
+    bool delayed = job->spec.delay_ns > 0 && job->status.starts == 0;
+
+    queue_for(job, delayed ? job->submitted_at + job->spec.delay_ns : 0, now);
+}
+
+static void follow_parent_down(struct job *job, int64_t parent, enum job_phase parent_phase, int64_t now)
+{
+    explain(job, "not run, because job %" PRId64 ", which it depends on, %s", parent,
+            parent_phase == PHASE_FAILED ? "failed" : "was cancelled");
+    enter(job, PHASE_CANCELLED, now);
+}
+
+void machine_admit(struct job *job, const struct parents *parents, int64_t now)
+{
+    job->submitted_at = now;
+    job->status = (struct job_status){.exit_code = JOB_NO_EXIT_CODE, .blockers = parents->unfinished};
+    job_set_error(job, NULL);
+    if (parents->unsuccessful)
+        follow_parent_down(job, parents->unsuccessful, parents->unsuccessful_phase, now);
+    else if (parents->unfinished > 0)
+        enter(job, PHASE_BLOCKED, 0);
+    else
+        queue_unblocked(job, now);
+}
+
+void machine_parent_finished(struct job *job, int64_t parent, enum job_phase parent_phase, int64_t now)
+{
+    if (job->status.phase != PHASE_BLOCKED)
+        return;
+    if (parent_phase != PHASE_SUCCEEDED)
+        follow_parent_down(job, parent, parent_phase, now);
+    else if (--job->status.blockers <= 0)
+        queue_unblocked(job, now);
+}
+
+void machine_become_due(struct job *job)
+{
+    assert(job->status.phase == PHASE_DELAYED);
+    enter(job, PHASE_READY, 0);
+}
+
+void machine_start(struct job *job, int64_t node, int64_t now)
+{
+    struct job_status *status = &job->status;
+
+    assert(status->phase == PHASE_READY);
+    enter(job, PHASE_RUNNING, 0);
+    status->attempts++;
+    status->starts++;
+    status->node = node;
+    status->started_at = now;
+    status->exit_code = JOB_NO_EXIT_CODE;
+    status->cpu_ns = status->peak_memory = status->output_size = status->output_dropped = 0;
+}
+
+/* Between half and all of the doubled delay, so that jobs which failed together do not return together. */
+static int64_t backoff_delay(const struct job *job, const struct backoff *backoff)
+{
+    int64_t delay = backoff->first_ns, ceiling = backoff->max_ns > 0 ? backoff->max_ns : INT64_MAX / 4;
+
+    for (int failures = job->status.attempts - job->status.attempts_spent; failures > 1 && delay < ceiling;
+         failures--)
+        delay *= 2;
+    if (delay > ceiling)
+        delay = ceiling;
+
+    /* Multiples of the golden ratio spread consecutive numbers evenly. */
+    uint64_t spread =
+        ((uint64_t)job->id + 7919 * (uint64_t)job->status.starts) * UINT64_C(0x9e3779b97f4a7c15);
+    return delay - (int64_t)((double)delay * (double)(spread >> 32) * 0x1p-33);
+}
+
+static void fail_attempt(struct job *job, bool permanent, const struct backoff *backoff, int64_t now)
+{
+    if (permanent || job->status.attempts - job->status.attempts_spent >= job->spec.max_attempts)
+        enter(job, PHASE_FAILED, now);
+    else
+        queue_for(job, now + backoff_delay(job, backoff), now);
+}
+
+static void requeue_free(struct job *job)
+{
+    job->status.attempts--;
+    job->status.started_at = 0;
+    job->status.exit_code = JOB_NO_EXIT_CODE;
+    job->status.output_size = job->status.output_dropped = 0;
+    enter(job, PHASE_READY, 0);
+}
+
+static void end_interrupted(struct job *job, const struct outcome *outcome, int64_t now)
+{
+    struct job_status *status = &job->status;
+    const char *cause = outcome->error ? outcome->error : "its process died";
+
+    if (outcome->kind == OUTCOME_SUSPECTED) {
+        status->lone_deaths += status->apart && outcome->alone;
+        status->apart = ++status->suspicions >= SUSPICIONS_BEFORE_APART;
+    }
+    if (job->spec.at_most_once) {
+        explain(job, "interrupted, and not run again because it is at-most-once: %s", cause);
+        enter(job, PHASE_FAILED, now);
+    } else if (status->lone_deaths >= MAX_LONE_DEATHS || status->suspicions >= MAX_SUSPICIONS) {
+        explain(job, "its process died %d times, %d of them while it ran alone; the last time: %s",
+                status->suspicions, status->lone_deaths, cause);
+        enter(job, PHASE_FAILED, now);
+    } else {
+        explain(job, "interrupted: %s", cause);
+        requeue_free(job);
+    }
+}
+
+static void record_usage(struct job_status *status, const struct outcome *outcome)
+{
+    status->started_at += outcome->held_ns;
+    status->exit_code = outcome->exit_code;
+    status->cpu_ns = outcome->cpu_ns;
+    status->peak_memory = outcome->peak_memory;
+    status->output_size = outcome->output_size;
+    status->output_dropped = outcome->output_dropped;
+}
+
+void machine_end(struct job *job, const struct outcome *outcome, const struct backoff *backoff, int64_t now)
+{
+    struct job_status *status = &job->status;
+    bool cancelled = status->cancelling && outcome->kind != OUTCOME_SUCCEEDED;
+
+    assert(status->phase == PHASE_RUNNING);
+    record_usage(status, outcome);
+    if (outcome->ran_ns > 0 && status->started_at + outcome->ran_ns < now)
+        now = status->started_at + outcome->ran_ns;
+
+    if (outcome->kind == OUTCOME_UNSTARTED)
+        requeue_free(job);
+    if (cancelled) {
+        job_set_error(job, "cancelled");
+        enter(job, PHASE_CANCELLED, now);
+    } else if (outcome->kind == OUTCOME_SUCCEEDED) {
+        job_set_error(job, NULL);
+        enter(job, PHASE_SUCCEEDED, now);
+    } else if (outcome->kind == OUTCOME_FAILED) {
+        if (outcome->error)
+            job_set_error(job, outcome->error);
+        else
+            explain(job, "exited with code %d", outcome->exit_code);
+        fail_attempt(job, outcome->permanent, backoff, now);
+    } else if (outcome->kind != OUTCOME_UNSTARTED) {
+        end_interrupted(job, outcome, now);
+    }
+}
+
+bool machine_cancel(struct job *job, int64_t now)
+{
+    if (job_phase_is_final(job->status.phase))
+        return false;
+    if (job->status.phase == PHASE_RUNNING) {
+        job->status.cancelling = true;
+    } else {
+        job_set_error(job, "cancelled");
+        enter(job, PHASE_CANCELLED, now);
+    }
+    return true;
+}
+
+bool machine_retry(struct job *job, const struct parents *parents)
+{
+    struct job_status *status = &job->status;
+
+    if ((status->phase != PHASE_FAILED && status->phase != PHASE_CANCELLED) || parents->unsuccessful)
+        return false;
+    status->attempts_spent = status->attempts;
+    status->suspicions = status->lone_deaths = 0;
+    status->apart = false;
+    status->blockers = parents->unfinished;
+    status->exit_code = JOB_NO_EXIT_CODE;
+    job_set_error(job, NULL);
+    enter(job, parents->unfinished > 0 ? PHASE_BLOCKED : PHASE_READY, 0);
+    return true;
+}

@@ -1,0 +1,127 @@
+/* view.c: what the job system can tell without asking the store. */
+#include "daemon/jobs/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct job_counts survey_total(const struct store_survey *survey)
+{
+    struct job_counts total = {0};
+
+    for (size_t i = 0; i < ITEM_COUNT(survey->queues, struct store_queue); i++)
+        job_counts_add(&total, &ITEMS(survey->queues, struct store_queue)[i].counts);
+    return total;
+}
+
+static int64_t oldest_ready_at(const struct store_survey *survey, const char *queue)
+{
+    const struct store_lane *lanes = ITEMS(survey->lanes, struct store_lane);
+    int64_t oldest = 0;
+
+    for (size_t i = 0; i < ITEM_COUNT(survey->lanes, struct store_lane); i++)
+        if ((oldest == 0 || lanes[i].head_submitted_at < oldest) && strcmp(lanes[i].queue, queue) == 0)
+            oldest = lanes[i].head_submitted_at;
+    return oldest;
+}
+
+static void add_queue_view(struct jobs *jobs, const char *name, const struct store_queue *stored)
+{
+    const struct queue_settings *settings = policy_queue(jobs->policy, name);
+    struct queue_view view = {
+        .name = name,
+        .concurrency = settings->concurrency,
+        .rate = settings->rate,
+        .weight = settings->weight,
+    };
+
+    if (stored) {
+        view.counts = stored->counts;
+        view.paused = stored->paused;
+        if (view.counts.phase[PHASE_READY] > 0)
+            view.oldest_ready_at = oldest_ready_at(&jobs->survey, name);
+        if (view.counts.phase[PHASE_RUNNING] > 0)
+            dispatch_correct_counts(jobs, name, NULL, &view.counts);
+    }
+    buffer_append(&jobs->queue_views, &view, sizeof(view));
+}
+
+static int compare_queue_views(const void *left, const void *right)
+{
+    return strcmp(((const struct queue_view *)left)->name, ((const struct queue_view *)right)->name);
+}
+
+static void view_queues(struct jobs *jobs, struct jobs_view *view)
+{
+    const struct store_queue *stored = ITEMS(jobs->survey.queues, struct store_queue);
+
+    buffer_clear(&jobs->queue_views);
+    for (size_t i = 0; i < ITEM_COUNT(jobs->survey.queues, struct store_queue); i++)
+        add_queue_view(jobs, stored[i].name, &stored[i]);
+    for (size_t i = 0; i < jobs->policy->settings.queue_count; i++)
+        if (!store_survey_queue(&jobs->survey, jobs->policy->queues[i].name))
+            add_queue_view(jobs, jobs->policy->queues[i].name, NULL);
+
+    view->queues = ITEMS(jobs->queue_views, struct queue_view);
+    view->queue_count = ITEM_COUNT(jobs->queue_views, struct queue_view);
+    if (view->queue_count > 1)
+        qsort(jobs->queue_views.data, view->queue_count, sizeof(struct queue_view), compare_queue_views);
+    for (size_t i = 0; i < view->queue_count; i++)
+        job_counts_add(&view->counts, &view->queues[i].counts);
+}
+
+void jobs_view(struct jobs *jobs, struct jobs_view *ret_view)
+{
+    const struct capacity *capacity = &jobs->capacity;
+
+    *ret_view = (struct jobs_view){
+        .running = jobs->running_load.jobs,
+        .max_running = capacity->slots,
+        .shared = jobs->store->shared,
+        .paused = jobs->survey.paused,
+        .draining = jobs->draining,
+        .stopping = jobs->shutdown.stage != SHUTDOWN_NONE,
+        .store_error = jobs->failures > 0 ? jobs->failure.message : NULL,
+        .store_busy_ns = jobs->busy ? clock_monotonic_ns() - jobs->launched_at : 0,
+        .node = jobs->node,
+        .submitted = jobs->submitted,
+        .started = jobs->starts,
+        .commits = jobs->commits,
+    };
+    memcpy(ret_view->finished, jobs->finished, sizeof(jobs->finished));
+    view_queues(jobs, ret_view);
+    /* Not while the number of jobs is merely doubling its way up. */
+    ret_view->memory_pressure = ret_view->counts.phase[PHASE_READY] > 0 && ret_view->running > 0 &&
+                                capacity->memory_slots <= jobs->running_when_measured;
+}
+
+static struct running_view view_run(const struct run *run)
+{
+    return (struct running_view){
+        .job = run->ending.job,
+        .elapsed_ns = clock_monotonic_ns() - run->started_at,
+        .cpu_ns = run->ending.outcome.cpu_ns,
+        .done = run->progress_done,
+        .total = run->progress_total,
+    };
+}
+
+void jobs_each_running(struct jobs *jobs, void (*visit)(void *context, const struct running_view *view),
+                       void *context)
+{
+    struct ending *ending;
+
+    TAILQ_FOREACH (ending, &jobs->running, link) {
+        struct running_view view = view_run(run_of(ending));
+
+        visit(context, &view);
+    }
+}
+
+bool jobs_find_running(struct jobs *jobs, int64_t id, struct running_view *ret_view)
+{
+    const struct run *run = runs_find(&jobs->running, id);
+
+    if (run)
+        *ret_view = view_run(run);
+    return run != NULL;
+}
