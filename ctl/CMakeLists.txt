@@ -1,13 +1,21 @@
 gmpd_library(gmpd_ctl
-    SOURCES change.c cli.c commands.c connection.c each.c help.c items.c list.c options.c output.c print.c
-            progress.c run.c show.c status.c submit.c table.c values.c wait.c
+    SOURCES change.c cli.c commands.c connection.c diagnose.c each.c help.c items.c list.c options.c output.c
+            print.c progress.c record.c run.c show.c status.c submit.c table.c top/launch.c values.c wait.c
     LIBS gmpd_protocol)
+file(RELATIVE_PATH top_program / /${GMPD_PRIVATE_DIR}/gmpctl-top)
+target_compile_definitions(gmpd_ctl PRIVATE TOP_PROGRAM="${top_program}")
+
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
+add_executable(gmpctl-top top/main.c top/model.c top/view.c)
+target_link_libraries(gmpctl-top PRIVATE gmpd_ctl PkgConfig::NCURSES)
+gmpd_install(gmpctl-top ${GMPD_PRIVATE_DIR})
 
 add_executable(gmpctl main.c)
 target_link_libraries(gmpctl PRIVATE gmpd_ctl)
 gmpd_install(gmpctl ${CMAKE_INSTALL_BINDIR})
-# It needs none of the project's libraries, and searching for the others there would slow every start.
-set_target_properties(gmpctl PROPERTIES INSTALL_RPATH "")
+add_dependencies(gmpctl gmpctl-top)
+# They need none of the project's libraries, and searching there for the others would slow every start.
+set_target_properties(gmpctl gmpctl-top PROPERTIES INSTALL_RPATH "")
 
 add_custom_command(OUTPUT gmpctl.1 gmpctl.bash
     COMMAND gmpctl generate man > gmpctl.1

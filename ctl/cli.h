@@ -35,6 +35,7 @@ enum option_id {
     OPT_ATTEMPT,
     OPT_OLDER_THAN,
     OPT_DETAIL,
+    OPT_JOB,
     OPT_DURATION,
     OPT_OUTPUT,
     OPT_FOLDED,
@@ -54,8 +55,9 @@ enum value_kind {
     VALUE_PATH,
     VALUE_STATES, /* may be repeated */
     VALUE_INTEGER,
-    VALUE_COUNT,    /* 1 or more */
-    VALUE_AMOUNT,   /* 0 or more */
+    VALUE_COUNT,  /* 1 or more */
+    VALUE_AMOUNT, /* 0 or more */
+    VALUE_ID,
     VALUE_DURATION, /* becomes seconds */
     VALUE_SIZE,
     VALUE_CPUS,

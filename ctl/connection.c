@@ -206,3 +206,24 @@ int ask(const struct invocation *invocation, int timeout_ms, json_t **ret_reply)
         r = connection_call(&connection, invocation->request, timeout_ms, ret_reply, &error);
     return r < 0 ? report_failure(r, &error) : STATUS_OK;
 }
+
+int ask_streaming(const struct invocation *invocation, event_fn *take, void *context, json_t **ret_reply)
+{
+    AUTO_CONNECTION struct connection connection = CONNECTION_INIT;
+    struct error error;
+
+    int r = connection_open(&connection, invocation, &error);
+    if (r == 0)
+        r = connection_send(&connection, invocation->request, &error);
+    while (r == 0 && !ferror(stdout)) {
+        json_auto_t *message = NULL;
+        r = connection_receive(&connection, NO_TIMEOUT, &message, &error);
+        if (r == 0 && is_reply(message)) {
+            *ret_reply = TAKE_PTR(message);
+            return STATUS_OK;
+        }
+        if (r == 0)
+            r = take(context, message, &error);
+    }
+    return r < 0 ? report_failure(r, &error) : STATUS_FAILED; /* main() reports a failed write */
+}

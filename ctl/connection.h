@@ -59,5 +59,9 @@ int report_failure(int code, const struct error *error);
  */
 int ask(const struct invocation *invocation, int timeout_ms, json_t **ret_reply);
 
+/* The same for a request with events, which go to `take` until that fails or standard output does. */
+typedef int event_fn(void *context, json_t *event, struct error *error);
+int ask_streaming(const struct invocation *invocation, event_fn *take, void *context, json_t **ret_reply);
+
 /* How long a question may go unanswered. Changes get no timeout, which would leave their outcome unknown. */
 enum { QUERY_TIMEOUT_MS = 60000 };

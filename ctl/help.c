@@ -1,6 +1,7 @@
 /* help.c: the help, the manual page and shell completion, all written from the tables. */
 #include "base/buffer.h"
 #include "ctl/commands.h"
+#include "ctl/print.h"
 
 #include <string.h>
 
@@ -11,19 +12,6 @@ static const char exit_statuses[] = "0 success, 1 a job or request failed, 2 usa
                                     "run passes on the job's.";
 static const char socket_search[] = "Without --socket or $GMPD_SOCKET, gmpctl tries your own daemon, then "
                                     "gmpd@USER.service, then the system's.";
-
-/* Prints `text` from column `indent`, where the cursor is. */
-static void print_wrapped(FILE *out, const char *text, int indent)
-{
-    for (int column = indent; *text; text += strspn(text, " ")) {
-        int length = (int)strcspn(text, " ");
-        if (column > indent && column + 1 + length > HELP_WIDTH)
-            column = fprintf(out, "\n%*s", indent, "") - 1;
-        column += fprintf(out, "%s%.*s", column > indent ? " " : "", length, text);
-        text += length;
-    }
-    fputc('\n', out);
-}
 
 static const char *option_synopsis(struct buffer *text, const struct cli_option *option)
 {
@@ -53,7 +41,7 @@ static void print_options(FILE *out, uint64_t options)
     for (int id = 0; id < OPTION_COUNT; id++)
         if (options >> id & 1)
             print_wrapped(out, cli_options[id].help,
-                          fprintf(out, "  %-19s ", option_synopsis(&text, &cli_options[id])));
+                          fprintf(out, "  %-19s ", option_synopsis(&text, &cli_options[id])), HELP_WIDTH);
 }
 
 void help_overview(FILE *out)
@@ -66,7 +54,7 @@ void help_overview(FILE *out)
     }
     print_options(out, COMMON_OPTIONS);
     fprintf(out, "  %-19s %s\n\n", "--version", "print the version");
-    print_wrapped(out, exit_statuses, fprintf(out, "Exit status: "));
+    print_wrapped(out, exit_statuses, fprintf(out, "Exit status: "), HELP_WIDTH);
 }
 
 void help_command(FILE *out, const struct cli_command *command)
@@ -77,7 +65,7 @@ void help_command(FILE *out, const struct cli_command *command)
     buffer_clear(&text);
     buffer_printf(&text, "%c%s. %s", command->summary[0] - 'a' + 'A', command->summary + 1,
                   command->description ? command->description : "");
-    print_wrapped(out, buffer_string(&text), 0);
+    print_wrapped(out, buffer_string(&text), 0, HELP_WIDTH);
     print_options(out, command->options | COMMON_OPTIONS);
 }
 

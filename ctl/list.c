@@ -23,10 +23,7 @@ static void add_row(struct table *table, const json_t *job)
 
     table_cell(table, "%lld", integer_at(job, "id"));
     table_text(table, value_at(job, "state"));
-    if (value_at(job, "exit_code"))
-        table_cell(table, "%lld", integer_at(job, "exit_code"));
-    else
-        table_cell(table, "-");
+    table_integer(table, value_at(job, "exit_code"));
     if (running || (started > 0 && finished > 0))
         table_cell(table, "%s", format_seconds((running ? seconds_since_epoch() : finished) - started).text);
     else

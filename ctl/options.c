@@ -36,6 +36,7 @@ const struct cli_option cli_options[OPTION_COUNT] = {
     [OPT_OLDER_THAN] = {"older-than", VALUE_DURATION, 0, "TIME", "older_than",
                         "only those that finished TIME ago or more"},
     [OPT_DETAIL] = {"detail", VALUE_NONE, 0, NULL, "detail", "list every P and M"},
+    [OPT_JOB] = {"job", VALUE_ID, 0, "ID", "job", "only those of this job"},
     [OPT_DURATION] = {"duration", VALUE_DURATION, 0, "TIME", "duration", "record for TIME (default 2s)"},
     [OPT_OUTPUT] = {"output", VALUE_PATH, 'o', "FILE", NULL, "write to FILE, or to standard output if -"},
     [OPT_FOLDED] = {"folded", VALUE_NONE, 0, NULL, "folded", "write folded stacks, for flame graphs"},

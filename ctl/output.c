@@ -52,14 +52,14 @@ static void write_pending(struct output_stream *stream, FILE *file, size_t size)
     buffer_consume(&stream->pending, size);
 }
 
-static int write_data(struct output *output, const json_t *event)
+int output_data(struct output *output, const json_t *event, struct error *error)
 {
     bool is_error = strcmp(string_at(event, "stream"), "stderr") == 0;
     struct output_stream *stream = is_error ? &output->err : &output->out;
 
     int r = protocol_get_bytes(value_at(event, "data"), &stream->pending);
     if (r < 0)
-        return r;
+        return error_set(error, r, "could not decode what the daemon sent: %s", strerror(-r));
     if (is_error)
         fflush(stdout); /* keeps the order where both go to one place */
     write_pending(stream, is_error ? stderr : stdout,
@@ -71,19 +71,18 @@ int output_event(struct output *output, json_t *event, struct error *error)
 {
     const char *kind = string_at(event, "event");
     long long id = integer_at(event, "id");
-    int r = 0;
 
     if (output->json)
         print_json(event);
     else if (strcmp(kind, "output") == 0)
-        r = write_data(output, event);
+        return output_data(output, event, error);
     else if (strcmp(kind, "truncated") == 0)
         complain(0,
                  "the output of job %lld is truncated: %lld more bytes were past max_output and not stored",
                  id, integer_at(event, "size"));
     else if (strcmp(kind, "restarted") == 0)
         complain(0, "job %lld starts over, as attempt %lld", id, integer_at(event, "attempt"));
-    return r < 0 ? error_set(error, r, "could not decode the output of job %lld: %s", id, strerror(-r)) : 0;
+    return 0;
 }
 
 void output_finish(struct output *output)

@@ -21,5 +21,8 @@ void output_init(struct output *output, bool json);
 /* A failed write is left in ferror(stdout). */
 int output_event(struct output *output, json_t *event, struct error *error);
 
+/* Writes the "data" of any event. */
+int output_data(struct output *output, const json_t *event, struct error *error);
+
 /* Writes what is held back, and frees it. */
 void output_finish(struct output *output);

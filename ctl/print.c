@@ -42,6 +42,27 @@ int complain(int status, const char *format, ...)
     return status;
 }
 
+void print_paragraph(FILE *out, const char *text)
+{
+    AUTO_BUFFER struct buffer inert = {0};
+
+    text_escape(&inert, text, strlen(text), TEXT_MULTILINE);
+    if (inert.size > 0)
+        fprintf(out, "%s%s", buffer_string(&inert), text[strlen(text) - 1] == '\n' ? "" : "\n");
+}
+
+void print_wrapped(FILE *out, const char *text, int indent, int width)
+{
+    for (int column = indent; *text; text += strspn(text, " ")) {
+        int length = (int)strcspn(text, " ");
+        if (width > 0 && column > indent && column + 1 + length > width)
+            column = fprintf(out, "\n%*s", indent, "") - 1;
+        column += fprintf(out, "%s%.*s", column > indent ? " " : "", length, text);
+        text += length;
+    }
+    fputc('\n', out);
+}
+
 void print_json(json_t *value)
 {
     json_object_del(value, "ok");

@@ -11,6 +11,12 @@
 int report(int status, const struct error *error);
 int complain(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Prints text of several lines, ending with a newline unless it is empty. */
+void print_paragraph(FILE *out, const char *text);
+
+/* Prints inert text from column `indent`, where the cursor is, in lines of `width` (0 for any). */
+void print_wrapped(FILE *out, const char *text, int indent, int width);
+
 /* One line of ASCII, without the fields that only frame a reply. */
 void print_json(json_t *value);
 

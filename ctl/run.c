@@ -142,27 +142,17 @@ int command_run(const struct invocation *invocation)
     return status;
 }
 
+static int print_event(void *output, json_t *event, struct error *error)
+{
+    return output_event(output, event, error);
+}
+
 int command_logs(const struct invocation *invocation)
 {
-    AUTO_CONNECTION struct connection connection = CONNECTION_INIT;
     AUTO(output_finish) struct output output;
-    struct error error;
+    json_auto_t *reply = NULL;
 
     output_init(&output, given(invocation, OPT_JSON));
     int status = cli_select_job(invocation);
-    if (status != STATUS_OK)
-        return status;
-
-    int r = connection_open(&connection, invocation, &error);
-    if (r == 0)
-        r = connection_send(&connection, invocation->request, &error);
-    while (r == 0) {
-        json_auto_t *message = NULL;
-        r = connection_receive(&connection, NO_TIMEOUT, &message, &error);
-        if (r == 0 && (is_reply(message) || ferror(stdout)))
-            return STATUS_OK; /* main() reports a failed write */
-        if (r == 0)
-            r = output_event(&output, message, &error);
-    }
-    return report_failure(r, &error);
+    return status == STATUS_OK ? ask_streaming(invocation, print_event, &output, &reply) : status;
 }

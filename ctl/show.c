@@ -62,14 +62,14 @@ static bool says_nothing(const json_t *value)
            (json_is_array(value) && json_array_size(value) == 0);
 }
 
-static void append_lines(struct buffer *out, const char *text, int indent)
+static void append_lines(struct buffer *out, const char *text)
 {
     while (*text) {
         size_t length = strcspn(text, "\n");
         text_escape(out, text, length, TEXT_MULTILINE);
         text += length + (text[length] == '\n');
         if (*text)
-            buffer_printf(out, "\n%*s", indent, "");
+            buffer_printf(out, "\n%*s", LABEL_WIDTH, "");
     }
 }
 
@@ -105,7 +105,7 @@ static void append_value(struct buffer *out, const json_t *value, enum format fo
         buffer_append_string(out, format_time(json_number_value(value)).text);
         break;
     case AS_LINES:
-        append_lines(out, json_is_string(value) ? json_string_value(value) : "", LABEL_WIDTH);
+        append_lines(out, json_is_string(value) ? json_string_value(value) : "");
         break;
     }
 }
@@ -157,9 +157,7 @@ int command_why(const struct invocation *invocation)
                                         string_at(reply, "job.state"), "reason", string_at(reply, "reason"));
         print_json(answer);
     } else {
-        AUTO_BUFFER struct buffer text = {0};
-        append_lines(&text, string_at(reply, "reason"), 0);
-        puts(buffer_string(&text));
+        print_paragraph(stdout, string_at(reply, "reason"));
     }
     return STATUS_OK;
 }

@@ -24,6 +24,14 @@ void table_cell(struct table *table, const char *format, ...)
     buffer_append(&table->cells, text, strlen(text) + 1);
 }
 
+void table_integer(struct table *table, const json_t *integer_or_null)
+{
+    if (json_is_integer(integer_or_null))
+        table_cell(table, "%lld", json_integer_value(integer_or_null));
+    else
+        table_cell(table, "-");
+}
+
 void table_text(struct table *table, const json_t *protocol_text)
 {
     append_text(&table->cells, protocol_text);

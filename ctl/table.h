@@ -25,6 +25,7 @@ struct table {
 /* Cells go left to right, and must be inert. Write one straight to `cells`, then call table_end_cell(). */
 void table_end_cell(struct table *table);
 void table_cell(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void table_integer(struct table *table, const json_t *integer_or_null);
 void table_text(struct table *table, const json_t *protocol_text);
 
 /* Prints and forgets the rows so far. Columns only ever widen, so a long table can go out a page at a time.

@@ -83,8 +83,9 @@ static json_t *parse_single(enum value_kind kind, const char *text, struct error
     case VALUE_CPUS:
         return parse_cpus(text, &cpus, error) < 0 ? NULL : json_real(cpus);
     default: {
-        int64_t min = kind == VALUE_COUNT ? 1 : kind == VALUE_AMOUNT ? 0 : INT32_MIN;
-        return parse_integer(text, min, INT32_MAX, &number, error) < 0 ? NULL : json_integer(number);
+        int64_t min = kind == VALUE_INTEGER ? INT32_MIN : kind == VALUE_AMOUNT ? 0 : 1;
+        int64_t max = kind == VALUE_ID ? INT64_MAX : INT32_MAX;
+        return parse_integer(text, min, max, &number, error) < 0 ? NULL : json_integer(number);
     }
     }
 }

@@ -1,0 +1,185 @@
+/* diagnose.c: each check looks for one condition and, if it holds, describes it with its figures. */
+#include "ctl/diagnose.h"
+
+#include "base/cleanup.h"
+#include "ctl/print.h"
+
+#include <string.h>
+
+enum { MIN_PERIODS = 5, TREND_SAMPLES = 3 };
+
+static const double THROTTLED_SHARE = 0.1; /* of recent periods */
+static const double SPINNING_CPUS = 0.15;
+static const double UNYIELDING_SECONDS = 2;
+static const double SILENT_SECONDS = 2;
+static const double FULL_SHARE = 0.9; /* of a limit */
+
+/* The sample `age` before the latest, or NULL. */
+static const json_t *sample(const json_t *status, size_t age)
+{
+    const json_t *samples = value_at(status, "recent.samples");
+
+    return json_array_get(samples, json_array_size(samples) - 1 - age);
+}
+
+static void check_store(const json_t *status, struct buffer *problem)
+{
+    if (value_at(status, "store.error")) {
+        buffer_append_string(problem, "The store is failing: ");
+        append_text(problem, value_at(status, "store.error"));
+    } else if (number_at(status, "store.busy") >= SILENT_SECONDS) {
+        buffer_printf(problem, "The store has taken %s over one transaction.",
+                      format_seconds(number_at(status, "store.busy")).text);
+    }
+}
+
+static void check_workers(const json_t *status, struct buffer *problem)
+{
+    const json_t *workers = value_at(status, "workers");
+
+    for (size_t i = 0; i < json_array_size(workers) && problem->size == 0; i++) {
+        const json_t *worker = json_array_get(workers, i);
+        if (number_at(worker, "silent") >= SILENT_SECONDS)
+            buffer_printf(problem, "Worker %lld has not answered for %s, so its figures are stale.",
+                          integer_at(worker, "pid"), format_seconds(number_at(worker, "silent")).text);
+    }
+}
+
+static void check_paused(const json_t *status, struct buffer *problem)
+{
+    const char *mode = string_at(status, "mode");
+    const json_t *queues = value_at(status, "queues");
+    bool all = strcmp(mode, "paused") == 0 || strcmp(mode, "draining") == 0;
+    long long held = 0;
+
+    for (size_t i = 0; i < json_array_size(queues); i++)
+        if (all || flag_at(json_array_get(queues, i), "paused"))
+            held += integer_at(json_array_get(queues, i), "ready");
+    if (held > 0)
+        buffer_printf(problem, "%s holds back %lld job%s.",
+                      strcmp(mode, "draining") == 0 ? "A drain" : "A pause", held, plural(held));
+}
+
+static void check_memory(const json_t *status, struct buffer *problem)
+{
+    double used = number_at(status, "memory.used"), limit = number_at(status, "memory.limit");
+    bool holding = flag_at(status, "memory.pressure");
+
+    if (holding || (limit > 0 && used >= FULL_SHARE * limit))
+        buffer_printf(problem, "Memory is under pressure: %s of %s is in use%s.",
+                      format_size((uint64_t)used).text, format_size((uint64_t)limit).text,
+                      holding ? ", so jobs wait to start" : "");
+}
+
+static void check_throttling(const json_t *status, struct buffer *problem)
+{
+    long long periods = integer_at(status, "recent.periods");
+    long long throttled = integer_at(status, "recent.throttled_periods");
+
+    if (periods >= MIN_PERIODS && (double)throttled >= THROTTLED_SHARE * (double)periods)
+        buffer_printf(problem, "The kernel throttled the cgroup in %lld of the last %lld periods%s.",
+                      throttled, periods, flag_at(status, "budget.pacing") ? "" : ", and pacing is off");
+}
+
+static void check_blocking(const json_t *status, struct buffer *problem)
+{
+    long long waiting = integer_at(status, "blocking.waiting");
+
+    if (waiting > 0 && integer_at(sample(status, 0), "blocking_waiting") > 0)
+        buffer_printf(problem, "The blocking pool is full: all %lld calls are in use and %lld more wait.",
+                      integer_at(status, "blocking.max"), waiting);
+}
+
+static void check_threads(const json_t *status, struct buffer *problem)
+{
+    double kept = number_at(status, "scheduler.preempted"),
+           most = number_at(status, "scheduler.preempted_max");
+
+    if (most > 0 && kept >= FULL_SHARE * most)
+        buffer_printf(problem, "Preempted and blocked goroutines keep %.0f of the %.0f threads allowed them.",
+                      kept, most);
+}
+
+static void check_run_queue(const json_t *status, struct buffer *problem)
+{
+    long long latest = integer_at(sample(status, 0), "runnable");
+
+    for (size_t age = 0; age + 1 < TREND_SAMPLES; age++)
+        if (!sample(status, age + 1) || integer_at(sample(status, age), "idleprocs") > 0 ||
+            integer_at(sample(status, age), "runnable") <= integer_at(sample(status, age + 1), "runnable"))
+            return;
+    if (latest > 4 * integer_at(status, "gomaxprocs"))
+        buffer_printf(problem, "The run queue is growing with no idle P: from %lld to %lld goroutines.",
+                      integer_at(sample(status, TREND_SAMPLES - 1), "runnable"), latest);
+}
+
+static void check_spinning(const json_t *status, struct buffer *problem)
+{
+    double seconds = number_at(status, "recent.seconds"), spinning = number_at(status, "recent.spinning");
+
+    if (seconds >= 0.5 && spinning >= SPINNING_CPUS * seconds && integer_at(status, "goroutines") > 0)
+        buffer_printf(problem, "Threads are spinning while Ps are idle: %.2f CPUs go on looking for work.",
+                      spinning / seconds);
+}
+
+static void check_yielding(const json_t *status, struct buffer *problem)
+{
+    const json_t *ps = value_at(status, "ps"), *worst = NULL;
+
+    for (size_t i = 0; i < json_array_size(ps); i++)
+        if (number_at(json_array_get(ps, i), "unyielding") > number_at(worst, "unyielding"))
+            worst = json_array_get(ps, i);
+    if (number_at(worst, "unyielding") >= UNYIELDING_SECONDS)
+        buffer_printf(problem, "Job %lld never yields: goroutine %lld has run for %s without waiting.",
+                      integer_at(worst, "job"), integer_at(worst, "goroutine"),
+                      format_seconds(number_at(worst, "unyielding")).text);
+}
+
+static void check_quota(const json_t *status, struct buffer *problem)
+{
+    double quota = number_at(status, "cpu_quota"), used = number_at(status, "recent.cpus_used");
+
+    if (quota > 0 && used >= FULL_SHARE * quota && number_at(status, "recent.seconds") >= 0.5 &&
+        integer_at(status, "running_here") > 0)
+        buffer_printf(problem, "Jobs are using the whole CPU quota: %.2f of %s.", used,
+                      format_cpus(quota).text);
+}
+
+static const struct check {
+    const char *name;
+    void (*describe)(const json_t *status, struct buffer *problem);
+    const char *remedy;
+} checks[] = {
+    {"store", check_store, "Check its disk or database. Accepted jobs are kept, and go on when it recovers."},
+    {"worker_silent", check_workers, "It is stopped or stuck. Killing it requeues its jobs."},
+    {"paused", check_paused, "Run gmpctl resume."},
+    {"memory_pressure", check_memory,
+     "Raise the memory limit, or lower the concurrency of the hungry queue."},
+    {"throttled", check_throttling,
+     "Give commands a --cpus that matches their threads, leave pacing on, or raise the quota."},
+    {"blocking_pool_full", check_blocking,
+     "Raise max_blocking, if the disk or server behind the calls can take more."},
+    {"thread_cap", check_threads, "Put blocking calls in gmp_blocking(), and gmp_yield() in long loops."},
+    {"run_queue_growing", check_run_queue,
+     "Goroutines start faster than they finish. Bound them with gmp_for_each(), or add CPU."},
+    {"spinning", check_spinning,
+     "The work comes in pieces too small to share. Batch it, or lower gmpctl procs."},
+    {"never_yields", check_yielding,
+     "It is preempted, so others run, but it can use only one P. gmpctl goroutines shows where it is."},
+    {"quota_used", check_quota,
+     "Only a larger quota or less work is faster. gmpctl profile shows where it goes."},
+};
+
+json_t *diagnose(const json_t *status)
+{
+    json_t *found = json_array();
+
+    for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
+        AUTO_BUFFER struct buffer problem = {0};
+        check->describe(status, &problem);
+        if (problem.size > 0)
+            json_array_append_new(found, json_pack("{ss ss ss}", "name", check->name, "problem",
+                                                   buffer_string(&problem), "remedy", check->remedy));
+    }
+    return found;
+}
