@@ -88,6 +88,7 @@ void connection_close(struct connection *connection)
     cleanup_close(&connection->fd);
     buffer_free(&connection->reader.input);
     buffer_free(&connection->output);
+    json_decref(connection->message);
     *connection = (struct connection)CONNECTION_INIT;
 }
 
@@ -140,15 +141,28 @@ static int explain_refusal(const json_t *reply, struct error *error)
     return gone ? -ENOTCONN : -EREMOTE;
 }
 
+/* Returns false while some have yet to arrive. */
+static bool attach_raw_bytes(json_t *message, struct buffer *input)
+{
+    size_t size = (size_t)integer_at(message, "raw");
+
+    if (input->size < size)
+        return false;
+    if (value_at(message, "raw")) {
+        json_object_set_new(message, "data", json_stringn_nocheck(input->data, size));
+        buffer_consume(input, size);
+    }
+    return true;
+}
+
 int connection_take(struct connection *connection, json_t **ret_message, struct error *error)
 {
-    json_auto_t *message = NULL;
-    ssize_t size = protocol_read(&connection->reader, &message, error);
-
-    if (size < 0)
+    if (!connection->message && protocol_read(&connection->reader, &connection->message, error) < 0)
         return error_prefix(error, -EPROTO, "the socket does not speak gmpd's protocol");
-    if (size == 0)
+    if (!connection->message || !attach_raw_bytes(connection->message, &connection->reader.input))
         return connection->ended ? error_set(error, -ENOTCONN, "lost the connection to gmpd") : -EAGAIN;
+
+    json_auto_t *message = TAKE_PTR(connection->message);
     if (json_is_false(json_object_get(message, "ok")))
         return explain_refusal(message, error);
     *ret_message = TAKE_PTR(message);

@@ -16,7 +16,8 @@ struct connection {
     int fd;
     struct protocol_reader reader;
     struct buffer output;
-    bool ended; /* the daemon will send no more */
+    json_t *message; /* read, but awaiting its raw bytes */
+    bool ended;      /* the daemon will send no more */
 };
 
 /* Connects, closing first if need be, to the socket that the invocation or the environment names. */
@@ -31,7 +32,7 @@ int connection_send(struct connection *connection, const json_t *request, struct
 int connection_wait(struct connection *connection, int other_fd, int timeout_ms);
 
 /* Takes an event or a successful reply that has arrived, or returns -EAGAIN. A failed reply is -EREMOTE, with
- * its message. */
+ * its message. Raw bytes become the string "data", which need not be UTF-8. */
 int connection_take(struct connection *connection, json_t **ret_message, struct error *error);
 
 /* The same, waiting. Also returns -ETIMEDOUT and -EINTR. */

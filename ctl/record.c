@@ -92,6 +92,7 @@ static int record(const struct invocation *invocation, const char *default_path)
 
     if (to_stdout && given(invocation, OPT_JSON))
         return usage_error(invocation->command, "--json and --output - cannot both use standard output");
+    json_object_set_new(invocation->request, "raw", json_true());
     int status = to_stdout ? print_document(invocation, &reply) : save_document(invocation, path, &reply);
     if (status != STATUS_OK)
         return status;
@@ -119,6 +120,7 @@ int command_goroutines(const struct invocation *invocation)
 
     if (given(invocation, OPT_JSON))
         json_object_set_new(invocation->request, "json", json_true());
+    json_object_set_new(invocation->request, "raw", json_true());
     int status = print_document(invocation, &reply);
     print_paragraph(stderr, string_at(reply, "summary"));
     return status;

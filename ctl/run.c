@@ -22,6 +22,12 @@ struct run {
     bool cancelled;
 };
 
+static void prepare_output(struct output *output, const struct invocation *invocation)
+{
+    output_init(output, given(invocation, OPT_JSON));
+    json_object_set_new(invocation->request, "raw", json_boolean(!output->json));
+}
+
 static void note_signal(int number)
 {
     caught_signal = number;
@@ -130,7 +136,7 @@ int command_run(const struct invocation *invocation)
     if (status != STATUS_OK)
         return status;
 
-    output_init(&run.output, given(invocation, OPT_JSON));
+    prepare_output(&run.output, invocation);
     status = start_and_stream(&run);
     connection_close(&run.connection);
     if (caught_signal) {
@@ -152,7 +158,7 @@ int command_logs(const struct invocation *invocation)
     AUTO(output_finish) struct output output;
     json_auto_t *reply = NULL;
 
-    output_init(&output, given(invocation, OPT_JSON));
+    prepare_output(&output, invocation);
     int status = cli_select_job(invocation);
     return status == STATUS_OK ? ask_streaming(invocation, print_event, &output, &reply) : status;
 }

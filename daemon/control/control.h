@@ -73,6 +73,9 @@ void control_failf(struct control_request *request, int code, const char *format
  * Returns false when the client is behind: send no more until the `resume` hook. */
 bool control_send_part(struct control_request *request, json_t *part);
 
+/* The same for a part that carries bytes: as its "data", or after its line if the client asked for "raw". */
+bool control_send_data(struct control_request *request, json_t *part, const void *data, size_t size);
+
 struct control_hooks {
     /* The client has caught up after control_send_part() returned false. */
     void (*resume)(void *state);

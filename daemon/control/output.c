@@ -25,11 +25,14 @@ static void on_accepted(void *stream, const struct jobs_receipt *receipt)
                                      "existed", receipt->existed));
 }
 
-static void on_output(void *stream, int64_t id, enum job_stream which, const void *data, size_t size)
+static void on_output(void *context, int64_t id, enum job_stream which, const void *data, size_t size)
 {
-    send_event(stream,
-               json_pack("{ss sI ss so}", "event", "output", "id", (json_int_t)id, "stream",
-                         which == JOB_STDERR ? "stderr" : "stdout", "data", protocol_bytes(data, size)));
+    struct stream *stream = context;
+    json_t *event = json_pack("{ss sI ss}", "event", "output", "id", (json_int_t)id, "stream",
+                              which == JOB_STDERR ? "stderr" : "stdout");
+
+    if (!control_send_data(stream->request, event, data, size))
+        jobs_reader_hold(stream->reader, true);
 }
 
 static void on_truncated(void *stream, int64_t id, int64_t size)

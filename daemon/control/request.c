@@ -94,7 +94,7 @@ void request_write_reply(const struct control_request *request, struct buffer *o
         buffer_append_string(out, "{\"ok\":false,\"code\":\"unavailable\",\"error\":\"out of memory\"}\n");
 }
 
-bool control_send_part(struct control_request *request, json_t *part)
+static bool send_part(struct control_request *request, json_t *part, const void *trailer, size_t size)
 {
     struct client *client = request->client;
 
@@ -104,11 +104,28 @@ bool control_send_part(struct control_request *request, json_t *part)
             write_tagged(request, part, &client->output);
         else
             client->output.failed = true;
+        buffer_append(&client->output, trailer, size);
         request->wants_resume = client_is_behind(client);
         client_wake(client);
     }
     json_decref(part);
     return !client || !request->wants_resume;
+}
+
+bool control_send_part(struct control_request *request, json_t *part)
+{
+    return send_part(request, part, NULL, 0);
+}
+
+bool control_send_data(struct control_request *request, json_t *part, const void *data, size_t size)
+{
+    bool raw = json_is_true(json_object_get(request->body, "raw"));
+
+    if (raw)
+        protocol_set(&part, "raw", json_integer((json_int_t)size));
+    else
+        protocol_set(&part, "data", protocol_bytes(data, size));
+    return send_part(request, part, data, raw ? size : 0);
 }
 
 void control_set_hooks(struct control_request *request, const struct control_hooks *hooks, void *state)
@@ -143,7 +160,7 @@ static bool takes_field(const struct control_command *command, const char *name)
     for (const char *const *field = command->fields; field && *field; field++)
         if (strcmp(*field, name) == 0)
             return true;
-    return strcmp(name, "command") == 0 || strcmp(name, "tag") == 0;
+    return strcmp(name, "command") == 0 || strcmp(name, "tag") == 0 || strcmp(name, "raw") == 0;
 }
 
 static const char *unknown_field(const struct control_command *command, json_t *body)

@@ -56,3 +56,10 @@ void assert_fails(struct test_result result, int exit_code, const char *cause)
     assert_contains(result.err, cause);
     assert_int_equal(result.exit_code, exit_code);
 }
+
+void start_with_load_plugin(struct test_daemon *daemon, const char *settings)
+{
+    test_write_file(daemon->config_file,
+                    test_format("plugin_dirs: ['%s/tests/ctl/plugins']\n%s\n", GMPD_BUILD_DIR, settings));
+    test_daemon_start(daemon);
+}

@@ -18,3 +18,6 @@ struct test_process spawn_on_terminal(const struct test_daemon *daemon, const ch
 char *run_on_terminal(const struct test_daemon *daemon, const char *script);
 
 void assert_fails(struct test_result result, int exit_code, const char *cause);
+
+/* Starts a stopped daemon with these settings and the job type of load_plugin.c. */
+void start_with_load_plugin(struct test_daemon *daemon, const char *settings);
