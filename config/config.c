@@ -61,7 +61,11 @@ static int apply_file(struct config *config, const char *path, bool optional, st
     if (got < 0)
         return error_set(error, (int)got, "could not read the configuration \"%s\": %s", path,
                          strerror((int)-got));
-    return apply_text(config, path, buffer_string(&text), text.size, error);
+
+    int r = apply_text(config, path, buffer_string(&text), text.size, error);
+    if (r < 0)
+        document_hint_odd_space(buffer_string(&text), text.size, error);
+    return r;
 }
 
 static int apply_list(const struct value_context *context, const struct setting *setting,

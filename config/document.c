@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <search.h>
 #include <string.h>
+#include <sys/param.h>
 #include <yaml.h>
 
 #include "base/cleanup.h"
@@ -33,17 +34,34 @@ static struct position position_of(const struct reader *reader, yaml_mark_t mark
 }
 
 /* libyaml gives only a byte offset for text that it cannot decode. */
-static struct position position_of_byte(const struct reader *reader, size_t offset)
+static struct position position_after(const char *file, const char *text, size_t size)
 {
-    struct position position = {reader->file, 1, 1};
+    struct position position = {file, 1, 1};
 
-    for (size_t i = 0; i < offset && i < reader->size; i++) {
-        if (reader->text[i] == '\n')
-            position = (struct position){reader->file, position.line + 1, 1};
-        else if ((reader->text[i] & 0xc0) != 0x80)
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '\n')
+            position = (struct position){file, position.line + 1, 1};
+        else if ((text[i] & 0xc0) != 0x80)
             position.column++;
     }
     return position;
+}
+
+void document_hint_odd_space(const char *text, size_t size, struct error *error)
+{
+    static const char *const spaces[] = {"\u00a0", "\u200b", "\u202f", "\u3000"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
+        const char *found = memmem(text, size, spaces[i], strlen(spaces[i]));
+        if (!found)
+            continue;
+        struct position position = position_after(NULL, text, (size_t)(found - text));
+        char *end = error->hint + strlen(error->hint);
+        snprintf(end, sizeof error->hint - strlen(error->hint),
+                 "%sLine %zu, column %zu has a special space, such as a no-break one: retype it.",
+                 error->hint[0] ? " " : "", position.line, position.column);
+        return;
+    }
 }
 
 static int refuse_syntax(struct reader *reader)
@@ -60,7 +78,7 @@ static int refuse_syntax(struct reader *reader)
         error_set(reader->error, 0, "%s", parser->problem);
 
     if (parser->error == YAML_READER_ERROR) {
-        position = position_of_byte(reader, parser->problem_offset);
+        position = position_after(reader->file, reader->text, MIN(parser->problem_offset, reader->size));
         error_hint(reader->error, "Save the file as UTF-8 text.");
     } else if (strstr(parser->problem, "cannot start any token") || strstr(reader->error->message, "alias")) {
         error_hint(reader->error, "Indent with spaces, not tabs, and quote a value that starts with * or @.");

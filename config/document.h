@@ -34,6 +34,10 @@ struct node {
 int document_parse(struct arena *arena, const char *file, const char *text, size_t size,
                    const struct node **ret_root, struct error *error);
 
+/* Text copied from a web page can hold spaces that look right and that YAML takes for letters. If `text` has
+ * one, this adds its place to the hint. */
+void document_hint_odd_space(const char *text, size_t size, struct error *error);
+
 /* Puts "FILE:LINE:COLUMN: " before the message, and returns `code`. */
 int position_blame(const struct position *position, int code, struct error *error);
 

@@ -1,4 +1,3 @@
-if(TARGET gmpd_jobs AND TARGET gmpd_executor)
 gmpd_library(gmpd_supervisor
     SOURCES arguments.c commands.c family.c limits_report.c meter.c plan.c reload.c state_dir.c status.c
         status_json.c supervisor.c
@@ -7,4 +6,3 @@ gmpd_library(gmpd_supervisor
 add_executable(gmpd main.c)
 target_link_libraries(gmpd PRIVATE gmpd_supervisor)
 gmpd_install(gmpd ${CMAKE_INSTALL_BINDIR})
-endif()

@@ -30,7 +30,7 @@ static void take_sample(struct supervisor *supervisor)
 
     status_glance(supervisor, &status);
     struct status_sample sample = {
-        .at = clock_monotonic_ns(),
+        .uptime_ns = status.uptime_ns,
         .cpu_ns = read_family(meter).cpu_ns,
         .runnable = status_runnable(status.runtime),
         .idleprocs = status.runtime->totals.idleprocs,
@@ -45,7 +45,7 @@ static void take_sample(struct supervisor *supervisor)
 
     /* One earlier sample stays however old it is, so that there is always a rate. */
     while (meter->sample_count == STATUS_MAX_SAMPLES ||
-           (meter->sample_count > 1 && sample.at - meter->samples[0].at > WINDOW))
+           (meter->sample_count > 1 && sample.uptime_ns - meter->samples[0].uptime_ns > WINDOW))
         memmove(meter->samples, meter->samples + 1, --meter->sample_count * sizeof sample);
     meter->samples[meter->sample_count++] = sample;
 }
@@ -67,10 +67,11 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
 void meter_refresh(struct supervisor *supervisor)
 {
     const struct meter *meter = &supervisor->meter;
+    int64_t uptime_ns = clock_monotonic_ns() - supervisor->started_at;
 
     if (meter->sample_count == 0 ||
         (!ev_is_active(&meter->tick) &&
-         clock_monotonic_ns() - meter->samples[meter->sample_count - 1].at > NS_PER_SECOND / 2))
+         uptime_ns - meter->samples[meter->sample_count - 1].uptime_ns > NS_PER_SECOND / 2))
         take_sample(supervisor);
 }
 

@@ -82,7 +82,7 @@ static void compare_samples(struct status *status)
     const struct status_sample *first = &status->samples[0];
     const struct status_sample *last = &status->samples[status->sample_count - 1];
 
-    status->recent_ns = last->at - first->at;
+    status->recent_ns = last->uptime_ns - first->uptime_ns;
     if (status->recent_ns > 0)
         status->recent_cpus = (double)(last->cpu_ns - first->cpu_ns) / (double)status->recent_ns;
 

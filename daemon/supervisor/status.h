@@ -25,7 +25,7 @@ struct memory_reading {
 
 /* Taken about once a second while jobs run, and otherwise when somebody asks. */
 struct status_sample {
-    int64_t at;     /* monotonic */
+    int64_t uptime_ns;
     int64_t cpu_ns; /* used by the daemon and its jobs since it started */
     struct cgroup_throttling throttling;
     int64_t runnable; /* goroutines in any run queue */

@@ -8,6 +8,7 @@
 #include "daemon/supervisor/limits_report.h"
 
 #define MOST_RUNNING_JOBS 1000
+#define SHOWN_ARGUMENT_BYTES 512
 
 static const char *const P_STATES[] = {"idle", "running", "syscall", "stopped", "dead"};
 static const char *const M_STATES[] = {"idle",    "polling", "spinning",  "running",
@@ -135,6 +136,7 @@ static void set_resources(json_t **object, const struct status *status)
                            "chosen", status->procs_chosen, "pacing", status->budget.pace));
     protocol_set(object, "undelegated", protocol_text(status->undelegated));
     protocol_set(object, "cpu_time", seconds_json(latest->cpu_ns));
+    protocol_set(object, "sampled_at", seconds_json(latest->uptime_ns));
     protocol_set(object, "throttling", throttling_json(&latest->throttling));
     protocol_set(object, "recent", recent_json(status));
     protocol_set(object, "memory",
@@ -186,10 +188,23 @@ static void set_jobs(json_t **object, const struct jobs_view *jobs)
     protocol_set(object, "jobs", counts_json(&jobs->counts));
     protocol_set(object, "queues", queues);
     set_integer(object, "running_here", jobs->running);
+    set_count(object, "finished_here",
+              jobs->finished[JOB_SUCCEEDED] + jobs->finished[JOB_FAILED] + jobs->finished[JOB_CANCELLED]);
     set_integer(object, "max_running", jobs->max_running);
     protocol_set(object, "store",
                  json_pack("{sb so so sI}", "shared", jobs->shared, "error", protocol_text(jobs->store_error),
                            "busy", seconds_json(jobs->store_busy_ns), "commits", (json_int_t)jobs->commits));
+}
+
+/* As many whole arguments as fit in a line of a table. */
+static struct bytes leading_words(struct bytes words)
+{
+    const char *end =
+        words.size > SHOWN_ARGUMENT_BYTES ? memrchr(words.data, '\0', SHOWN_ARGUMENT_BYTES) : NULL;
+
+    if (words.size > SHOWN_ARGUMENT_BYTES)
+        words.size = end ? (size_t)(end + 1 - words.data) : 0;
+    return words;
 }
 
 static void add_running_job(void *context, const struct running_view *view)
@@ -203,6 +218,7 @@ static void add_running_job(void *context, const struct running_view *view)
         json_pack("{sI so so so so so}", "id", (json_int_t)view->job->id, "type", protocol_text(spec->type),
                   "queue", protocol_text(spec->queue), "batch", protocol_text(spec->batch), "elapsed",
                   seconds_json(view->elapsed_ns), "cpu_time", seconds_json(view->cpu_ns));
+    protocol_set(&entry, "args", words_json(leading_words(spec->args)));
     set_count(&entry, "done", view->done);
     set_count(&entry, "total", view->total);
     protocol_append(list, entry);

@@ -157,8 +157,8 @@ static void test_mount_that_shows_most_ancestors_wins(void **state)
 static void test_covered_mount_is_passed_over(void **state)
 {
     (void)state;
-    HOST("0::/pod/app\n", V2_MOUNT "31 30 0:26 /pod/app /cg rw - cgroup2 none rw\n", "cg/cpu.max",
-         "150000 100000\n");
+    HOST("0::/pod/app\n", test_format("%s31 30 0:26 /pod/app /cg rw - cgroup2 none rw\n", V2_MOUNT),
+         "cg/cpu.max", "150000 100000\n");
     assert_true(limits.cpu_quota == 1.5);
 }
 
@@ -173,8 +173,9 @@ static void test_each_controller_is_found_in_its_own_hierarchy(void **state)
 {
     (void)state;
     HOST("0::/unit\n3:memory:/m\n2:cpuacct:/x\n1:cpuset:/x\n",
-         V2_MOUNT
-         "31 1 0:27 / /mem rw - cgroup cgroup rw,memory\n32 1 0:28 / /acct rw - cgroup cpu rw,cpuacct\n",
+         test_format(
+             "%s%s", V2_MOUNT,
+             "31 1 0:27 / /mem rw - cgroup cgroup rw,memory\n32 1 0:28 / /acct rw - cgroup cpu rw,cpuacct\n"),
          "cg/unit/cpu.max", "100000 100000\n", "cg/unit/memory.max", "5\n", "mem/m/memory.limit_in_bytes",
          "1073741824\n", "acct/x/cpu.cfs_quota_us", "1000\n");
     assert_true(limits.cpu_quota == 1);

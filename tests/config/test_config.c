@@ -183,6 +183,17 @@ static void test_mistakes_are_located_and_explained(void **state)
     assert_refused("socket: \"/a\\0b\"", "NUL", "");
 }
 
+static void test_no_break_space_is_pointed_out(void **state)
+{
+    struct config_sources sources = {.file = test_format("%s/gmpd.yaml", test_scratch_dir())};
+    struct config *config;
+
+    (void)state;
+    test_write_file(sources.file, "lease: 5s\nprocs:\u00a02\npacing: no\n");
+    assert_int_equal(config_load(&sources, &config, &error), -EINVAL);
+    assert_contains(error.hint, "Line 2, column 7 has a special space");
+}
+
 static void test_bad_schedules_are_located_and_explained(void **state)
 {
     (void)state;
@@ -266,6 +277,7 @@ int main(void)
         cmocka_unit_test(test_flags_beat_the_environment_which_beats_the_file),
         cmocka_unit_test(test_files_as_people_save_them_mean_the_same),
         cmocka_unit_test(test_mistakes_are_located_and_explained),
+        cmocka_unit_test(test_no_break_space_is_pointed_out),
         cmocka_unit_test(test_bad_schedules_are_located_and_explained),
         cmocka_unit_test(test_aliases_and_oversized_files_are_refused),
         cmocka_unit_test(test_store_password_is_never_repeated),

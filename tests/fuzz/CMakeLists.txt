@@ -1,0 +1,20 @@
+# tests/fuzz/run links these with libFuzzer. Every other build only compiles them.
+option(GMPD_FUZZ "Link the fuzz targets; needs clang" OFF)
+add_custom_target(fuzzers)
+
+function(gmpd_fuzzer name library)
+    if(GMPD_FUZZ)
+        add_executable(fuzz_${name} ${name}.c)
+        target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(fuzz_${name} OBJECT ${name}.c)
+    endif()
+    target_link_libraries(fuzz_${name} PRIVATE ${library})
+    add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+gmpd_fuzzer(cgroup gmpd_cgroup)
+gmpd_fuzzer(cron gmpd_base)
+gmpd_fuzzer(protocol gmpd_control)
+gmpd_fuzzer(values gmpd_base)
+gmpd_fuzzer(yaml gmpd_config)
