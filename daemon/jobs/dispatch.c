@@ -20,7 +20,6 @@
 enum { SLOTS_PER_CPU = 32, SHARED_SLOTS_PER_CPU = 4 };
 
 enum { MIN_AHEAD = 4, MAX_AHEAD = 2048 };
-#define PACE_WINDOW_NS (25 * NS_PER_MS)
 #define MAX_HELD_NS (100 * NS_PER_MS)
 #define MEMORY_INTERVAL_NS (50 * NS_PER_MS)
 

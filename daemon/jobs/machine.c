@@ -165,9 +165,6 @@ void machine_end(struct job *job, const struct outcome *outcome, const struct ba
 
     assert(status->phase == PHASE_RUNNING);
     record_usage(status, outcome);
-    if (outcome->ran_ns > 0 && status->started_at + outcome->ran_ns < now)
-        now = status->started_at + outcome->ran_ns;
-
     if (outcome->kind == OUTCOME_UNSTARTED)
         requeue_free(job);
     if (cancelled) {
@@ -185,6 +182,9 @@ void machine_end(struct job *job, const struct outcome *outcome, const struct ba
     } else if (outcome->kind != OUTCOME_UNSTARTED) {
         end_interrupted(job, outcome, now);
     }
+    /* The wait for this commit is no part of how long it ran. */
+    if (outcome->ran_ns > 0 && status->started_at + outcome->ran_ns < status->finished_at)
+        status->finished_at = status->started_at + outcome->ran_ns;
 }
 
 bool machine_cancel(struct job *job, int64_t now)

@@ -37,6 +37,8 @@ static inline struct run *run_of(struct ending *ending)
     return (struct run *)ending;
 }
 
+#define PACE_WINDOW_NS (25 * NS_PER_MS)
+
 /* How many short jobs ended in this window of time and the one before. */
 struct pace {
     int64_t window;
@@ -65,7 +67,6 @@ struct jobs {
     struct policy *policy;
     struct jobs_hooks hooks;
     double cpus;
-    bool started, draining;
     struct shutdown shutdown;
     ev_check turn; /* never started, only fed */
 
@@ -83,13 +84,13 @@ struct jobs {
     /* The round, which belongs to the store's thread while `busy`. */
     struct round round;
     struct store_thread thread;
-    bool busy;
     int64_t launched_at;
     ev_async round_done, store_changed;
+    bool busy;
 
     /* As of the last transaction. */
-    struct store_survey survey;
     int failures; /* in a row */
+    struct store_survey survey;
     struct error failure;
     struct buffer cluster_types;
     int64_t lease_ends_at; /* monotonic; INT64_MAX on a store that is not shared */
@@ -112,6 +113,7 @@ struct jobs {
     struct buffer queue_views;
     char checked_directory[PATH_MAX];
     unsigned checked_in_iteration;
+    bool started, draining;
     int64_t node, started_at;
     uint64_t submitted, starts, commits, finished[JOB_STATES];
 };

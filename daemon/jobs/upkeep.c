@@ -49,7 +49,7 @@ static int count_expendable(struct ledger *ledger, const struct job_list *oldest
 
         if (!job->spec.batch)
             continue;
-        if (job->status.finished_at > ledger->now - BATCH_SPARED_NS)
+        if (job->status.due_at > ledger->now - BATCH_SPARED_NS)
             break;
         if (strcmp(job->spec.batch, finished_batch) != 0) {
             TRY(STORE(ledger, counts, STORE_BATCH, job->spec.batch, &counts));

@@ -76,7 +76,7 @@ struct job_status {
     bool apart;             /* it gets a worker to itself */
     bool cancelling;        /* it is running and has been told to stop */
     int64_t node;           /* the daemon that last started it */
-    int64_t due_at;         /* delayed: when it becomes ready; finished: finished_at; otherwise 0 */
+    int64_t due_at;         /* delayed: when it becomes ready; finished: when that was stored; else 0 */
     int64_t started_at;
     int64_t finished_at;
     int64_t cpu_ns; /* this and the next three are of the last attempt */

@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* For an operator's sqlite3 shell that holds the write lock. */
 enum { BUSY_TIMEOUT_MS = 2000 };
@@ -339,9 +340,13 @@ static int create_private(struct sqlite_store *store)
 
 static int open_database(struct sqlite_store *store)
 {
+    struct stat status;
     int r = create_private(store);
     if (r < 0)
         return r;
+    /* SQLite would take a file of one byte for an empty one, and write over it. */
+    if (stat(store->path, &status) == 0 && status.st_size == 1)
+        return sqlite_store_damaged(store, "file is not a database");
 
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* it takes a lock for each allocation */
     int result = sqlite3_open_v2(store->path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);

@@ -1,0 +1,39 @@
+/* fake_executor.h: an executor whose jobs do nothing until the test says how they end.
+ *
+ * It fails the test if a job is started while it is already running.
+ */
+#pragma once
+
+#include "daemon/worker/executor.h"
+
+enum { FAKE_MAX_RUNNING = 256, FAKE_MAX_STARTS = 65536 };
+
+struct execution {
+    struct executor *executor;
+    int64_t id;
+    int attempt;
+    unsigned weight;
+    bool apart, cancelled, held;
+    const struct execution_events *events;
+    void *owner;
+};
+
+struct executor {
+    const char *const *types;
+    size_t type_count;
+    struct execution *running[FAKE_MAX_RUNNING]; /* oldest first */
+    size_t running_count;
+    int64_t started[FAKE_MAX_STARTS]; /* ids, in order */
+    size_t start_count;
+    int memory_releases;
+};
+
+/* With the types "exec", "noop" and "other". */
+void fake_init(struct executor *executor);
+
+/* NULL if the job is not running. */
+struct execution *fake_find(const struct executor *executor, int64_t id);
+void fake_finish(struct execution *execution, struct execution_result result);
+
+/* Forgets what is running, with no events, as the daemon's death does. */
+void fake_drop_all(struct executor *executor);

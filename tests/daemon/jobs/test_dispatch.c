@@ -1,0 +1,293 @@
+/* Which job starts when: priorities, queues, the CPU budget, memory, pausing, and claiming ahead. */
+#include "tests/daemon/jobs/rig.h"
+
+#include "daemon/jobs/state.h"
+
+static void set_limits(int max_running, const struct queue_settings *queues, size_t queue_count)
+{
+    rig->settings.max_running = max_running;
+    rig->settings.queues = queues;
+    rig->settings.queue_count = queue_count;
+    rig_configure();
+}
+
+static void test_higher_priority_goes_first_and_equals_keep_their_order(void **state)
+{
+    (void)state;
+    set_limits(1, NULL, 0);
+
+    int64_t first = SUBMIT(), low = SUBMIT(.priority = -1), a = SUBMIT(.type = "other"), b = SUBMIT();
+    int64_t c = SUBMIT(COMMAND), high = SUBMIT(.priority = 5, .queue = "elsewhere");
+    const int64_t expected[] = {first, high, a, b, c, low};
+
+    assert_contains(rig_why(high), "max_running is 1");
+    rig_finish_all();
+    assert_memory_equal(rig->executor.started, expected, sizeof(expected));
+}
+
+static void test_default_bound_follows_the_quota(void **state)
+{
+    (void)state;
+    set_limits(0, NULL, 0);
+    rig_submit_many((struct job_spec){0}, 200);
+
+    size_t at_two = rig->executor.running_count;
+    assert_int_equal(at_two, rig_view().max_running);
+    jobs_set_cpus(rig->jobs, 4);
+    rig_settle();
+    assert_int_equal(rig->executor.running_count, 2 * at_two);
+}
+
+static void test_queues_share_the_slots_by_weight_whatever_their_backlog(void **state)
+{
+    static const struct queue_settings queues[] = {{"bulk", .weight = 100}, {"keen", .weight = 300}};
+
+    (void)state;
+    set_limits(8, queues, 2);
+    ASK(jobs_pause, NULL, true);
+    rig_submit_many((struct job_spec){.queue = "bulk"}, 100);
+
+    int64_t keen = rig_submit_many((struct job_spec){.queue = "keen"}, 100);
+    ASK(jobs_pause, NULL, false);
+    assert_int_equal(rig_view().queues[0].counts.phase[PHASE_RUNNING], 2);
+    assert_int_equal(rig_view().queues[1].counts.phase[PHASE_RUNNING], 6);
+    assert_int_equal(rig_execution(keen)->weight, 300);
+}
+
+static void test_queue_at_its_concurrency_holds_up_no_other(void **state)
+{
+    static const struct queue_settings queue = {"narrow", .concurrency = 2};
+
+    (void)state;
+    set_limits(4, &queue, 1);
+
+    int64_t first = rig_submit_many((struct job_spec){.queue = "narrow", .priority = 9}, 5);
+    assert_state(SUBMIT(), JOB_RUNNING);
+    assert_int_equal(rig->executor.running_count, 3);
+    assert_contains(rig_why(first + 2), "concurrency limit of 2");
+    END(first);
+    assert_state(first + 2, JOB_RUNNING);
+    assert_state(first + 3, JOB_QUEUED);
+}
+
+static void test_rate_holds_across_a_restart(void **state)
+{
+    static const struct queue_settings queue = {"slow", .rate = 1.0 / 3600};
+
+    (void)state;
+    set_limits(4, &queue, 1);
+
+    int64_t first = rig_submit_many((struct job_spec){.queue = "slow"}, 3);
+    END(first);
+    rig_shut_down();
+    rig_start();
+    assert_contains(rig_why(first + 1), "rate limit");
+    rig_advance(10 * NS_PER_HOUR);
+    assert_state(first + 1, JOB_RUNNING);
+    assert_state(first + 2, JOB_QUEUED);
+}
+
+static void test_rate_spaces_starts_without_any_other_event(void **state)
+{
+    static const struct queue_settings queue = {"paced", .rate = 50};
+
+    (void)state;
+    set_limits(10, &queue, 1);
+
+    int64_t first = rig_submit_many((struct job_spec){.queue = "paced"}, 6);
+    RIG_UNTIL(rig->executor.running_count == 6);
+    assert_true(rig_job(first + 5)->status.started_at - rig_job(first)->status.started_at >= 100 * NS_PER_MS);
+}
+
+static void test_commands_fit_the_quota_and_a_large_one_is_not_passed(void **state)
+{
+    int64_t small = SUBMIT(COMMAND, .millicpus = 500), huge = SUBMIT(COMMAND, .millicpus = 64000);
+    int64_t behind = SUBMIT(COMMAND), plugin = SUBMIT();
+
+    (void)state;
+    assert_contains(rig_why(huge), "it needs 2, and running commands hold 0.5 of the quota of 2");
+    assert_state(behind, JOB_QUEUED);
+    assert_state(plugin, JOB_RUNNING);
+    END(small);
+    assert_state(huge, JOB_RUNNING);
+    assert_state(behind, JOB_QUEUED);
+    END(huge);
+    rig_submit_many((struct job_spec){COMMAND}, 3);
+    assert_int_equal(rig->executor.running_count, 3);
+}
+
+static void test_near_the_memory_limit_jobs_run_one_at_a_time_until_it_eases(void **state)
+{
+    (void)state;
+    rig->memory_limit = 1000 * MIB;
+    rig->memory_used = 950 * MIB;
+    rig_configure();
+
+    int64_t first = rig_submit_many((struct job_spec){0}, 6);
+    assert_int_equal(rig->executor.running_count, 1);
+    assert_contains(rig_why(first + 1), "waiting for memory");
+    assert_true(rig->executor.memory_releases > 0);
+    RIG_UNTIL(rig_view().memory_pressure);
+    END(first);
+    assert_int_equal(rig->executor.running_count, 1);
+    rig->memory_used = 10 * MIB;
+    RIG_UNTIL(rig->executor.running_count == 4);
+}
+
+static void test_hungry_jobs_are_started_only_as_far_as_they_fit(void **state)
+{
+    (void)state;
+    rig->memory_limit = 1000 * MIB;
+    set_limits(64, NULL, 0);
+    SEND(jobs_submit, ((struct job_spec[64]){[0 ... 63] = {.type = "noop"}}), 64);
+    RIG_UNTIL((rig->memory_used = rig->executor.running_count * 100 * MIB, rig_view().memory_pressure));
+    assert_int_equal(rig->executor.running_count, 8);
+}
+
+static void test_declared_memory_is_reserved(void **state)
+{
+    (void)state;
+    rig->memory_limit = 1000 * MIB;
+    rig_configure();
+
+    int64_t first = rig_submit_many((struct job_spec){COMMAND, .memory = 600 * MIB}, 2);
+    assert_contains(rig_why(first + 1), "waiting for memory");
+    END(first);
+    assert_state(first + 1, JOB_RUNNING);
+}
+
+static void test_pause_survives_a_restart_and_can_be_for_one_queue(void **state)
+{
+    (void)state;
+    ASK(jobs_pause, "q", true);
+    rig_shut_down();
+    rig_start();
+
+    int64_t in_queue = SUBMIT(.queue = "q");
+    assert_contains(rig_why(in_queue), "queue \"q\" is paused");
+    assert_state(SUBMIT(), JOB_RUNNING);
+    ASK(jobs_pause, NULL, true);
+    assert_contains(rig_why(SUBMIT()), "All queues are paused");
+    ASK(jobs_pause, NULL, false);
+    assert_int_equal(rig->executor.running_count, 3);
+}
+
+static void test_drain_answers_once_the_running_jobs_are_stored(void **state)
+{
+    int64_t running = SUBMIT();
+    struct answer *drain = SEND(jobs_drain);
+    int64_t later = SUBMIT();
+
+    (void)state;
+    assert_false(drain->done);
+    END(running);
+    assert_int_equal(rig_await(drain)->code, 0);
+    assert_contains(rig_why(later), "draining");
+    ASK(jobs_pause, NULL, false);
+    assert_state(later, JOB_RUNNING);
+}
+
+static void test_job_of_a_type_that_is_not_loaded_waits_for_it(void **state)
+{
+    (void)state;
+    ASK(jobs_pause, NULL, true);
+
+    int64_t orphan = SUBMIT(.type = "other"), command = SUBMIT(COMMAND), plain = SUBMIT();
+    rig->executor.type_count = 2;
+    rig->settings.refuse_commands = true;
+    rig_configure();
+    ASK(jobs_pause, NULL, false);
+    assert_contains(rig_why(orphan), "No loaded plugin");
+    assert_contains(rig_why(command), "does not allow exec");
+    assert_state(plain, JOB_RUNNING);
+    rig->executor.type_count = 3;
+    rig_configure();
+    assert_state(orphan, JOB_RUNNING);
+}
+
+/* As if many short jobs had just ended. */
+static void pretend_hurry(void)
+{
+    rig->claim_ahead = true;
+    rig->jobs->pace[KIND_PLUGIN] =
+        (struct pace){.window = clock_monotonic_ns() / PACE_WINDOW_NS, .current = 20, .previous = 20};
+    jobs_look(rig->jobs);
+}
+
+static bool holds_jobs(void)
+{
+    if (rig->jobs->held_load.jobs == 0 && !rig->jobs->busy)
+        pretend_hurry();
+    return rig->jobs->held_load.jobs > 0;
+}
+
+static void test_jobs_claimed_ahead_look_queued_and_go_back_unused(void **state)
+{
+    int64_t first = rig_submit_many((struct job_spec){0}, 50);
+
+    (void)state;
+    RIG_UNTIL(holds_jobs());
+    assert_int_equal(rig_view().counts.phase[PHASE_RUNNING], 4);
+    assert_state(first + 4, JOB_QUEUED);
+    RIG_UNTIL(rig->jobs->unsettled == 4 && !rig->jobs->busy);
+    assert_int_equal(rig_job(first + 4)->status.attempts, 0);
+    rig_finish_all();
+    for (size_t i = 0; i < 50; i++)
+        assert_int_equal(rig->executor.started[i], first + (int64_t)i);
+}
+
+static void test_jobs_claimed_ahead_give_way_to_priority_cancel_and_pause(void **state)
+{
+    int64_t first = rig_submit_many((struct job_spec){0}, 50);
+
+    (void)state;
+    RIG_UNTIL(holds_jobs());
+
+    int64_t urgent = SUBMIT(.priority = 1);
+    END(first);
+    assert_state(urgent, JOB_RUNNING);
+
+    RIG_UNTIL(holds_jobs());
+    ASK(jobs_cancel, IDS(first + 4));
+    assert_state(first + 4, JOB_CANCELLED);
+
+    RIG_UNTIL(holds_jobs());
+    ASK(jobs_pause, NULL, true);
+    rig_finish_all();
+    assert_int_equal(rig->executor.start_count, 5);
+}
+
+static void test_at_most_once_jobs_are_never_claimed_ahead(void **state)
+{
+    (void)state;
+    rig_submit_many((struct job_spec){.at_most_once = true}, 50);
+    pretend_hurry();
+    rig_settle();
+    rig_crash();
+    rig_start();
+    assert_int_equal(rig_view().counts.phase[PHASE_FAILED], 4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(test_higher_priority_goes_first_and_equals_keep_their_order),
+        rig_test(test_default_bound_follows_the_quota),
+        rig_test(test_queues_share_the_slots_by_weight_whatever_their_backlog),
+        rig_test(test_queue_at_its_concurrency_holds_up_no_other),
+        rig_test(test_rate_holds_across_a_restart),
+        rig_test(test_rate_spaces_starts_without_any_other_event),
+        rig_test(test_commands_fit_the_quota_and_a_large_one_is_not_passed),
+        rig_test(test_near_the_memory_limit_jobs_run_one_at_a_time_until_it_eases),
+        rig_test(test_hungry_jobs_are_started_only_as_far_as_they_fit),
+        rig_test(test_declared_memory_is_reserved),
+        rig_test(test_pause_survives_a_restart_and_can_be_for_one_queue),
+        rig_test(test_drain_answers_once_the_running_jobs_are_stored),
+        rig_test(test_job_of_a_type_that_is_not_loaded_waits_for_it),
+        rig_test(test_jobs_claimed_ahead_look_queued_and_go_back_unused),
+        rig_test(test_jobs_claimed_ahead_give_way_to_priority_cancel_and_pause),
+        rig_test(test_at_most_once_jobs_are_never_claimed_ahead),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

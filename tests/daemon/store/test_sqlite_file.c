@@ -1,0 +1,148 @@
+/* The SQLite store's file: which ones are accepted, and that a refused one is left as it was. */
+#include "daemon/store/sqlite.h"
+#include "tests/daemon/store/backend.h"
+#include "tests/support/support.h"
+
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PAGE = 4096 };
+
+static const char *file_in(const char *dir)
+{
+    return test_format("%s/" SQLITE_STORE_FILE, dir);
+}
+
+static const char *new_store(void)
+{
+    const char *dir = backend_create();
+    struct store *store = backend_open(dir);
+
+    store->ops->close(store);
+    return dir;
+}
+
+static int run_sql(const char *dir, const char *sql)
+{
+    sqlite3 *db;
+    sqlite3_stmt *statement;
+
+    assert_int_equal(sqlite3_open(file_in(dir), &db), SQLITE_OK);
+    assert_int_equal(sqlite3_prepare_v2(db, sql, -1, &statement, NULL), SQLITE_OK);
+
+    int value = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int(statement, 0) : 0;
+    assert_int_equal(sqlite3_finalize(statement), SQLITE_OK);
+    sqlite3_close(db);
+    return value;
+}
+
+static void assert_refused_untouched(const char *dir, const char *reason)
+{
+    size_t size, size_after;
+    const char *before = test_read_file(file_in(dir), &size);
+    struct store *store;
+    struct error error;
+
+    assert_true(store_open(dir, NULL, NULL, &store, &error) < 0);
+    assert_contains(error.message, reason);
+    assert_contains(error.message, file_in(dir));
+
+    const char *after = test_read_file(file_in(dir), &size_after);
+    assert_int_equal(size_after, size);
+    assert_memory_equal(after, before, size);
+}
+
+static void test_new_store_is_private_and_carries_its_version(void **state)
+{
+    const char *dir = new_store();
+    struct stat status;
+
+    (void)state;
+    assert_int_equal(stat(file_in(dir), &status), 0);
+    assert_int_equal(status.st_mode & 0777, 0600);
+    assert_true(run_sql(dir, "PRAGMA user_version") >= 1);
+}
+
+static void test_store_whose_creation_was_cut_short_is_migrated(void **state)
+{
+    const char *dir = backend_create();
+
+    (void)state;
+    run_sql(dir, "PRAGMA journal_mode = WAL");
+
+    struct store *store = backend_open(dir);
+    store->ops->close(store);
+    assert_int_equal(run_sql(dir, "PRAGMA user_version"), run_sql(new_store(), "PRAGMA user_version"));
+}
+
+static void test_newer_store_is_refused(void **state)
+{
+    const char *dir = new_store();
+
+    (void)state;
+    run_sql(dir, "PRAGMA user_version = 1000");
+    assert_refused_untouched(dir, "schema version 1000, newer");
+}
+
+static void test_database_of_another_program_is_refused(void **state)
+{
+    const char *dir = backend_create();
+
+    (void)state;
+    run_sql(dir, "CREATE TABLE recipes (name)");
+    assert_refused_untouched(dir, "not a gmpd store");
+}
+
+static void test_file_that_is_no_database_is_refused(void **state)
+{
+    static const char *const contents[] = {"x", "short\n",
+                                           "A note of some length, saved under the wrong name."};
+
+    (void)state;
+    for (size_t i = 0; i < 3; i++) {
+        const char *dir = backend_create();
+
+        test_write_file(file_in(dir), contents[i]);
+        assert_refused_untouched(dir, "damaged");
+    }
+}
+
+static void test_truncated_store_is_refused(void **state)
+{
+    const char *dir = new_store();
+
+    (void)state;
+    assert_int_equal(truncate(file_in(dir), 3 * PAGE), 0);
+    assert_refused_untouched(dir, "damaged");
+}
+
+static void test_store_with_an_overwritten_page_is_refused(void **state)
+{
+    const char *dir = new_store();
+    int fd = open(file_in(dir), O_WRONLY);
+    char noise[PAGE];
+
+    (void)state;
+    memset(noise, 0x5a, sizeof(noise));
+    assert_int_equal(pwrite(fd, noise, PAGE, 4 * PAGE), PAGE);
+    close(fd);
+    assert_refused_untouched(dir, "damaged");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_new_store_is_private_and_carries_its_version),
+        cmocka_unit_test(test_store_whose_creation_was_cut_short_is_migrated),
+        cmocka_unit_test(test_newer_store_is_refused),
+        cmocka_unit_test(test_database_of_another_program_is_refused),
+        cmocka_unit_test(test_file_that_is_no_database_is_refused),
+        cmocka_unit_test(test_truncated_store_is_refused),
+        cmocka_unit_test(test_store_with_an_overwritten_page_is_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

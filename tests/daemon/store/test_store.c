@@ -1,0 +1,322 @@
+/* The promises of store.h that the job system's own tests do not reach, for every kind of store. */
+#include "tests/daemon/store/backend.h"
+
+#include "tests/support/support.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define DO(operation, ...) assert_int_equal(store->ops->operation(store, ##__VA_ARGS__), 0)
+
+static const char *database;
+static struct store *store;
+static int64_t now;
+
+static int open_store(void **state)
+{
+    (void)state;
+    database = backend_create();
+    store = backend_open(database);
+    return store->ops->begin(store, &now);
+}
+
+static int close_store(void **state)
+{
+    (void)state;
+    store->ops->rollback(store);
+    store->ops->close(store);
+    return 0;
+}
+
+static void reopen(void)
+{
+    DO(commit);
+    store->ops->close(store);
+    store = backend_open(database);
+    DO(begin, &now);
+}
+
+static int64_t add(struct job_spec spec, enum job_phase phase)
+{
+    spec.type = spec.type ? spec.type : "noop";
+
+    struct job *job = job_new(&spec);
+    bool existed;
+
+    job->status.phase = phase;
+    job->submitted_at = now;
+    DO(insert, &job, 1, &existed);
+
+    int64_t id = job->id;
+    job_free(job);
+    return existed ? -id : id;
+}
+
+static void assert_bytes_equal(struct bytes actual, struct bytes expected)
+{
+    assert_int_equal(actual.size, expected.size);
+    assert_memory_equal(actual.data, expected.data, expected.size);
+}
+
+static void test_every_field_survives_a_restart(void **state)
+{
+    struct job_spec spec = {
+        .type = "ty'pe",
+        .args = {"\xff\xfe\0\0a b\n", 9},
+        .env = {"A=\x80\0B=", 7},
+        .input = {"\0\1\2\xff", 4},
+        .directory = "/tmp/\xe9",
+        .queue = "q\"; DROP TABLE jobs; --",
+        .batch = "b\xc3\xa4tch",
+        .unique = "key",
+        .after = (const int64_t[]){3, INT64_MAX},
+        .after_count = 2,
+        .priority = INT32_MIN,
+        .max_attempts = 7,
+        .timeout_ns = 11,
+        .delay_ns = INT64_C(1) << 60,
+        .millicpus = 1500,
+        .memory = INT64_C(1) << 40,
+        .uid = UINT32_MAX - 1,
+        .at_most_once = true,
+        .streamed = true,
+    };
+    struct job_status status = {PHASE_READY,
+                                1,
+                                2,
+                                3,
+                                4,
+                                5,
+                                6,
+                                255,
+                                true,
+                                true,
+                                INT64_C(1) << 47,
+                                now + 1,
+                                now + 2,
+                                now + 3,
+                                12,
+                                13,
+                                INT64_C(1) << 50,
+                                15};
+    struct job *job = job_new(&spec);
+    struct store_lane lane = {.apart = true};
+    AUTO_JOB_LIST struct job_list found = {0};
+    bool existed;
+
+    (void)state;
+    job->status = status;
+    job->submitted_at = now;
+    job_set_error(job, "not text: \xff");
+    DO(insert, &job, 1, &existed);
+    reopen();
+    snprintf(lane.queue, sizeof(lane.queue), "%s", spec.queue);
+    snprintf(lane.type, sizeof(lane.type), "%s", spec.type);
+    DO(ready, &lane, 10, &found);
+    assert_int_equal(found.count, 1);
+
+    const struct job *read = found.items[0];
+#define SAME(field) assert_int_equal(read->field, job->field)
+    SAME(id), SAME(submitted_at), SAME(spec.priority), SAME(spec.max_attempts), SAME(spec.timeout_ns);
+    SAME(spec.delay_ns), SAME(spec.millicpus), SAME(spec.memory), SAME(spec.uid), SAME(spec.at_most_once);
+    SAME(spec.streamed), SAME(spec.after_count), SAME(spec.after[0]), SAME(spec.after[1]);
+    SAME(status.phase), SAME(status.attempts), SAME(status.attempts_spent), SAME(status.starts);
+    SAME(status.blockers), SAME(status.suspicions), SAME(status.lone_deaths), SAME(status.exit_code);
+    SAME(status.apart), SAME(status.cancelling), SAME(status.node), SAME(status.due_at),
+        SAME(status.started_at);
+    SAME(status.finished_at), SAME(status.cpu_ns), SAME(status.peak_memory), SAME(status.output_size);
+    SAME(status.output_dropped);
+    assert_string_equal(read->error, job->error);
+    assert_string_equal(read->spec.directory, spec.directory);
+    assert_string_equal(read->spec.batch, spec.batch);
+    assert_string_equal(read->spec.unique, spec.unique);
+    assert_bytes_equal(read->spec.args, spec.args);
+    assert_bytes_equal(read->spec.env, spec.env);
+    assert_bytes_equal(read->spec.input, spec.input);
+    job_free(job);
+}
+
+static void test_ids_are_not_reused_after_their_jobs_are_removed(void **state)
+{
+    int64_t id = add((struct job_spec){0}, PHASE_SUCCEEDED);
+    AUTO_JOB_LIST struct job_list found = {0};
+
+    (void)state;
+    DO(load, &id, 1, true, &found);
+    DO(remove, found.items, found.count);
+    reopen();
+    assert_true(add((struct job_spec){0}, PHASE_READY) > id);
+}
+
+static void test_rollback_leaves_nothing(void **state)
+{
+    int64_t id = add((struct job_spec){0}, PHASE_READY);
+    AUTO_JOB_LIST struct job_list found = {0};
+
+    (void)state;
+    store->ops->rollback(store);
+    DO(begin, &now);
+    DO(load, &id, 1, false, &found);
+    assert_int_equal(found.count, 0);
+}
+
+static void test_update_from_an_earlier_start_is_fenced_off(void **state)
+{
+    int64_t id = add((struct job_spec){0}, PHASE_RUNNING);
+    AUTO_JOB_LIST struct job_list copies = {0};
+    bool applied;
+
+    (void)state;
+    DO(load, &id, 1, false, &copies);
+    DO(load, &id, 1, false, &copies);
+    copies.items[0]->status.starts++;
+    DO(update, &copies.items[0], 1, &applied);
+    assert_true(applied);
+    copies.items[1]->status.phase = PHASE_SUCCEEDED;
+    DO(update, &copies.items[1], 1, &applied);
+    assert_false(applied);
+    DO(load, &id, 1, false, &copies);
+    assert_int_equal(copies.items[2]->status.phase, PHASE_RUNNING);
+}
+
+static void test_survey_names_each_lane_once(void **state)
+{
+    struct store_survey survey = {0};
+
+    (void)state;
+    for (int i = 0; i < 60; i++)
+        add((struct job_spec){.queue = i % 2 ? "a" : "b", .type = i % 3 ? "x" : "xy", .priority = i},
+            PHASE_READY);
+    add((struct job_spec){.queue = "c"}, PHASE_BLOCKED);
+    DO(survey, &survey);
+    assert_int_equal(ITEM_COUNT(survey.lanes, struct store_lane), 4);
+    for (size_t i = 0; i < 4; i++) {
+        const struct store_lane *lane = &ITEMS(survey.lanes, struct store_lane)[i];
+        AUTO_JOB_LIST struct job_list head = {0};
+
+        assert_int_equal(lane->head_submitted_at, now);
+        DO(ready, lane, 100, &head);
+        assert_int_equal(head.count, strcmp(lane->type, "x") == 0 ? 20 : 10);
+    }
+    store_survey_free(&survey);
+}
+
+static void assert_listed(struct store_filter filter, size_t expected)
+{
+    size_t total = 0;
+
+    filter.limit = 7;
+    for (bool more = true; more;) {
+        AUTO_JOB_LIST struct job_list page = {0};
+
+        DO(list, &filter, &page);
+        for (size_t i = 0; i < page.count; i++, total++) {
+            int64_t id = page.items[i]->id;
+
+            assert_true(filter.phases >> page.items[i]->status.phase & 1);
+            assert_true(filter.after_id == 0 ||
+                        (filter.descending ? id < filter.after_id : id > filter.after_id));
+            filter.after_id = id;
+        }
+        more = page.more;
+    }
+    assert_int_equal(total, expected);
+}
+
+static void test_listing_pages_through_every_filter_whether_jobs_are_few_or_many(void **state)
+{
+    struct store_tally many = {.scope = STORE_QUEUE, .name = "a"};
+    unsigned two = 1 << PHASE_READY | 1 << PHASE_FAILED;
+
+    (void)state;
+    for (int i = 0; i < 84; i++)
+        add((struct job_spec){.queue = i % 2 ? "a" : "b", .batch = i % 3 ? NULL : "z"}, PHASE_READY + i % 7);
+    for (int pass = 0; pass < 4; pass++) {
+        bool descending = pass % 2;
+
+        assert_listed((struct store_filter){.phases = 0xfe, .descending = descending}, 84);
+        assert_listed((struct store_filter){.phases = two, .descending = descending}, 24);
+        assert_listed((struct store_filter){.phases = two, .queue = "a", .descending = descending}, 12);
+        assert_listed((struct store_filter){.phases = two, .batch = "z", .descending = descending}, 8);
+        /* A store may choose its plan by the counts. */
+        many.change.phase[PHASE_READY] = pass == 1 ? 1000000 : 0;
+        DO(tally, &many, 1);
+    }
+}
+
+static void test_batch_is_matched_as_a_multiset_of_work(void **state)
+{
+    struct job_spec a = {.batch = "b", .args = {"a", 2}, .submission = 5}, other = a;
+    int64_t first = add(a, PHASE_SUCCEEDED), second = add(a, PHASE_READY);
+
+    (void)state;
+    assert_true(first > 0 && second > first);
+    for (a.submission = 4; a.submission <= 6; a.submission += 2) {
+        int64_t one = add(a, PHASE_READY);
+
+        assert_true(one < 0);
+        assert_int_equal(one + add(a, PHASE_READY), -first - second);
+    }
+    a.submission = 6;
+    assert_true(add(a, PHASE_READY) > second);
+
+    other.submission = 9;
+    other.directory = "/tmp";
+    assert_true(add(other, PHASE_READY) > 0);
+    other.directory = NULL;
+    other.env = (struct bytes){"A=1", 4};
+    assert_true(add(other, PHASE_READY) > 0);
+    other.env.size = 0;
+    other.batch = "c";
+    assert_true(add(other, PHASE_READY) > 0);
+}
+
+static void test_output_is_read_in_pages_across_attempts(void **state)
+{
+    enum { SIZE = 3 * STORE_CHUNK_BYTES + 5 };
+    static char data[SIZE];
+    struct store_attempt attempts[] = {{add((struct job_spec){0}, PHASE_RUNNING), 2},
+                                       {add((struct job_spec){0}, PHASE_RUNNING), 1}};
+    struct store_output output = {0};
+
+    (void)state;
+    for (size_t i = 0; i < SIZE; i++)
+        data[i] = (char)(i % 251);
+    store_output_add(&output, (struct store_attempt){attempts[0].job, 1}, JOB_STDOUT, 0, "old", 3);
+    store_output_add(&output, attempts[1], JOB_STDERR, 0, "next", 4);
+    store_output_add(&output, attempts[0], JOB_STDOUT, 0, data, SIZE);
+    DO(append_output, &output);
+    store_output_free(&output);
+
+    DO(read_output, attempts, 2, 0, STORE_CHUNK_BYTES, &output);
+    assert_true(output.more);
+    size_t first = output.bytes.size;
+    assert_in_range(first, 1, SIZE - 1);
+    assert_memory_equal(output.bytes.data, data, first);
+    store_output_free(&output);
+
+    DO(read_output, attempts, 2, (int64_t)first, 2 * SIZE, &output);
+    assert_false(output.more);
+    assert_int_equal(output.bytes.size, SIZE - first + 4);
+    assert_memory_equal(output.bytes.data, data + first, SIZE - first);
+    assert_memory_equal(output.bytes.data + SIZE - first, "next", 4);
+    store_output_free(&output);
+}
+
+#define store_test(test) cmocka_unit_test_setup_teardown(test, open_store, close_store)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        store_test(test_every_field_survives_a_restart),
+        store_test(test_ids_are_not_reused_after_their_jobs_are_removed),
+        store_test(test_rollback_leaves_nothing),
+        store_test(test_update_from_an_earlier_start_is_fenced_off),
+        store_test(test_survey_names_each_lane_once),
+        store_test(test_listing_pages_through_every_filter_whether_jobs_are_few_or_many),
+        store_test(test_batch_is_matched_as_a_multiset_of_work),
+        store_test(test_output_is_read_in_pages_across_attempts),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
