@@ -42,6 +42,16 @@ int complain(int status, const char *format, ...)
     return status;
 }
 
+void report_job(const json_t *job, bool brief)
+{
+    const char *state = string_at(job, "state"), *cause = string_at(job, "error");
+    int length = strcmp(cause, state) == 0 ? 0 : (int)strcspn(cause, brief ? "\n" : "");
+
+    complain(0, "job %lld %s%s%.*s", integer_at(job, "id"),
+             strcmp(state, "failed") == 0 ? "failed" : "was cancelled", length > 0 ? ": " : "", length,
+             cause);
+}
+
 void print_paragraph(FILE *out, const char *text)
 {
     AUTO_BUFFER struct buffer inert = {0};

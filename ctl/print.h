@@ -11,6 +11,9 @@
 int report(int status, const struct error *error);
 int complain(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Says on standard error how a job failed or was cancelled; if `brief`, in one line. */
+void report_job(const json_t *job, bool brief);
+
 /* Prints text of several lines, ending with a newline unless it is empty. */
 void print_paragraph(FILE *out, const char *text);
 

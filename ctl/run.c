@@ -90,17 +90,14 @@ static int stream_run(struct run *run, json_t **ret_reply, struct error *error)
 /* Like a shell, it is silent about a job that chose its own exit code and said nothing more. */
 static int job_status(const json_t *job)
 {
-    const char *state = string_at(job, "state"), *cause = string_at(job, "error");
     long long code = integer_at(job, "exit_code");
     char plain[64];
 
-    if (strcmp(state, "succeeded") == 0)
+    if (strcmp(string_at(job, "state"), "succeeded") == 0)
         return STATUS_OK;
     snprintf(plain, sizeof plain, "exited with code %lld", code);
-    if (strcmp(state, "cancelled") == 0)
-        complain(0, "job %lld was cancelled%s%s", integer_at(job, "id"), cause[0] ? ": " : "", cause);
-    else if (cause[0] && strcmp(cause, plain) != 0)
-        complain(0, "job %lld failed: %s", integer_at(job, "id"), cause);
+    if (strcmp(string_at(job, "error"), plain) != 0)
+        report_job(job, false);
     return code > 0 && code <= 255 ? (int)code : STATUS_FAILED;
 }
 

@@ -42,7 +42,6 @@ static const struct row {
     {"memory limit", "memory", AS_SIZE, false},
     {"directory", "cwd", AS_TEXT, false},
     {"environment", "env", AS_WORDS, false},
-    {"input", "stdin_size", AS_SIZE, false},
     {"uid", "uid", AS_INTEGER, true},
     {"submitted", "submitted_at", AS_TIME, false},
     {"due", "due_at", AS_TIME, false},

@@ -64,17 +64,6 @@ static int await_reply(const struct invocation *invocation, struct meter *meter,
     return r;
 }
 
-static void list_unsuccessful(const json_t *jobs)
-{
-    for (size_t i = 0; i < json_array_size(jobs) && i < MAX_LISTED; i++) {
-        const json_t *job = json_array_get(jobs, i);
-        const char *cause = string_at(job, "error");
-        complain(0, "job %lld %s%s%.*s", integer_at(job, "id"),
-                 strcmp(string_at(job, "state"), "failed") == 0 ? "failed" : "was cancelled",
-                 cause[0] ? ": " : "", (int)strcspn(cause, "\n"), cause);
-    }
-}
-
 static void explain_failures(const struct invocation *invocation, const json_t *reply)
 {
     struct progress_counts counts = read_counts(reply);
@@ -83,7 +72,8 @@ static void explain_failures(const struct invocation *invocation, const json_t *
     AUTO_BUFFER struct buffer filter = {0};
     struct error error;
 
-    list_unsuccessful(listed);
+    for (size_t i = 0; i < json_array_size(listed) && i < MAX_LISTED; i++)
+        report_job(json_array_get(listed, i), true);
     if ((long long)json_array_size(listed) == counts.unsuccessful && counts.unsuccessful <= MAX_LISTED)
         return;
     if (batch) {

@@ -56,7 +56,6 @@ static void add_spec(json_t **object, const struct job_spec *spec)
     protocol_set(object, "memory", optional_integer(spec->memory, 0));
     protocol_set(object, "env", words_json(spec->env));
     protocol_set(object, "cwd", protocol_text(spec->directory));
-    protocol_set(object, "stdin_size", json_integer((json_int_t)spec->input.size));
     protocol_set(object, "uid", json_integer(spec->uid));
 }
 

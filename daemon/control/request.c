@@ -105,7 +105,7 @@ static bool send_part(struct control_request *request, json_t *part, const void 
         else
             client->output.failed = true;
         buffer_append(&client->output, trailer, size);
-        request->wants_resume = client_is_behind(client);
+        request->wants_resume |= client_is_behind(client);
         client_wake(client);
     }
     json_decref(part);

@@ -12,7 +12,7 @@ enum { MAX_HELD = 8192, STREAM_PARTS = 300, CLIENT_LIMIT = 40 };
 static struct server {
     struct control *control;
     const char *path;
-    struct control_request *held[MAX_HELD];
+    struct control_request *held[MAX_HELD], *stream;
     size_t held_count;
     int pings, abandoned, parts_sent;
 } server;
@@ -58,6 +58,7 @@ static void handle_stream(struct control_request *request, json_t *body, void *c
 
     (void)body, (void)context;
     control_set_hooks(request, &hooks, request);
+    server.stream = request;
     send_parts(request);
 }
 
@@ -212,6 +213,19 @@ static void test_stream_goes_at_the_pace_of_its_reader(void **state)
     assert_succeeded(peer_receive(&peer));
 }
 
+static void test_part_sent_while_catching_up_does_not_lose_the_resume(void **state)
+{
+    AUTO_PEER struct peer peer = new_peer();
+
+    (void)state;
+    peer_send(&peer, "{'command':'stream'}");
+    TURN_UNTIL(server.parts_sent > 0);
+    assert_false(control_send_part(server.stream, json_object()));
+    while (!json_object_get(peer_receive(&peer), "ok"))
+        continue;
+    assert_int_equal(server.parts_sent, STREAM_PARTS);
+}
+
 static void test_client_that_never_reads_is_held_back_and_loses_nothing(void **state)
 {
     AUTO_PEER struct peer peer = new_peer();
@@ -330,6 +344,7 @@ int main(void)
         server_test(test_client_that_closes_its_sending_half_gets_its_replies),
         server_test(test_requests_of_a_client_that_leaves_are_abandoned),
         server_test(test_stream_goes_at_the_pace_of_its_reader),
+        server_test(test_part_sent_while_catching_up_does_not_lose_the_resume),
         server_test(test_client_that_never_reads_is_held_back_and_loses_nothing),
         server_test(test_pending_requests_are_bounded),
         server_test(test_busy_client_shares_each_turn),
