@@ -10,7 +10,7 @@ neighbour is what a million runnable goroutines add to a small job at p95; parke
 of a million; connections is a round trip on 9,000 at once; weights is how far two busy groups are from 1:3."
     for workload; do
         case $workload in
-        hog) for p in "${procs[@]}"; do compare "$p" hog "$($quick && echo 100 || echo 300)"; done ;;
+        hog) for p in "${procs[@]}"; do compare "$p" hog "$(sized 300 100)"; done ;;
         neighbour) for p in "${procs[@]}"; do compare "$p" neighbour; done ;;
         weights) for p in "${procs[@]}"; do weights_row "$p"; done ;;
         *) compare "${procs[-1]}" "$workload" ;;

@@ -31,7 +31,7 @@ saturate_row() {
     shift 2
     periods=$(cpu_stat nr_periods) throttled=$(cpu_stat nr_throttled)
     # shellcheck disable=SC2016 # the child shell expands these
-    measure sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$cgroup" "$@" saturate "$($quick && echo 2000 || echo 4000)"
+    measure sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$cgroup" "$@" saturate "$(sized 4000 2000)"
     : "${baseline:=${measured[value]}}"
     row "$quota" "$label" "${measured[procs]}" "$(calc %.1f%% "100 * ${measured[cpus]} / $quota")" \
         "$(($(cpu_stat nr_throttled) - throttled)) of $(($(cpu_stat nr_periods) - periods))" \
