@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { READ_SIZE = 256 << 10, RESUME_PAUSE_US = 200000 };
+enum { READ_SIZE = 256 << 10, RESUME_PAUSE_US = 100000, MAX_RESUMES = 100 };
 
 static bool nobody_listens(int code)
 {
@@ -163,6 +163,7 @@ int connection_take(struct connection *connection, json_t **ret_message, struct 
         return connection->ended ? error_set(error, -ENOTCONN, "lost the connection to gmpd") : -EAGAIN;
 
     json_auto_t *message = TAKE_PTR(connection->message);
+    connection->turned_away = json_is_false(json_object_get(message, "interrupted"));
     if (json_is_false(json_object_get(message, "ok")))
         return explain_refusal(message, error);
     *ret_message = TAKE_PTR(message);
@@ -196,11 +197,16 @@ int connection_call(struct connection *connection, const json_t *request, int ti
 bool connection_resume(struct connection *connection, const struct invocation *invocation,
                        const json_t *request)
 {
+    int resumes = connection->resumes + 1;
     struct error ignored;
 
+    if (resumes > MAX_RESUMES)
+        return false;
     usleep(RESUME_PAUSE_US); /* a daemon that is stopping may turn the request away several times */
-    return connection_open(connection, invocation, &ignored) == 0 &&
-           connection_send(connection, request, &ignored) == 0;
+    bool resumed = connection_open(connection, invocation, &ignored) == 0 &&
+                   connection_send(connection, request, &ignored) == 0;
+    connection->resumes = resumes;
+    return resumed;
 }
 
 int report_failure(int code, const struct error *error)
@@ -218,6 +224,8 @@ int ask(const struct invocation *invocation, int timeout_ms, json_t **ret_reply)
     int r = connection_open(&connection, invocation, &error);
     if (r == 0)
         r = connection_call(&connection, invocation->request, timeout_ms, ret_reply, &error);
+    while (connection.turned_away && connection_resume(&connection, invocation, invocation->request))
+        r = connection_receive(&connection, timeout_ms, ret_reply, &error);
     return r < 0 ? report_failure(r, &error) : STATUS_OK;
 }
 

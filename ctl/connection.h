@@ -14,10 +14,12 @@ enum { NO_TIMEOUT = -1 };
 
 struct connection {
     int fd;
+    int resumes;
     struct protocol_reader reader;
     struct buffer output;
-    json_t *message; /* read, but awaiting its raw bytes */
-    bool ended;      /* the daemon will send no more */
+    json_t *message;  /* read, but awaiting its raw bytes */
+    bool ended;       /* the daemon will send no more */
+    bool turned_away; /* it closed without starting anything that is unanswered, so asking again is safe */
 };
 
 /* Connects, closing first if need be, to the socket that the invocation or the environment names. */

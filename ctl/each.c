@@ -208,6 +208,10 @@ static int conclude(struct feed *feed)
 {
     bool named = given(feed->invocation, OPT_BATCH);
 
+    /* File names may end that way, so it cannot be trimmed; but in a typed list it is a slip. */
+    if (feed->items.padded > 0)
+        complain(0, "line %lld of the input ends with white space, which was kept in the job's argument",
+                 feed->items.padded);
     if (feed->failure == 0) {
         if (feed->existed > 0)
             complain(0, "added %lld job%s; the batch already had the other %lld",

@@ -19,7 +19,7 @@ static int refuse(const struct items *items, const char *cause, const char *hint
     return -EINVAL;
 }
 
-static int trim_line(const struct items *items, bool terminated, const char **line, size_t *size,
+static int trim_line(struct items *items, bool terminated, const char **line, size_t *size,
                      struct error *error)
 {
     size_t mark_size = sizeof byte_order_mark - 1;
@@ -39,6 +39,8 @@ static int trim_line(const struct items *items, bool terminated, const char **li
         return refuse(items, "has carriage returns and no newline", "Convert it with tr '\\r' '\\n'.", error);
     if (is_blank(*line, *size))
         *size = 0;
+    else if (items->padded == 0 && is_blank(*line + *size - 1, 1))
+        items->padded = items->number;
     return 0;
 }
 

@@ -14,6 +14,7 @@ struct items {
     struct buffer input; /* the caller adds to it, and sets `ended` after the last */
     bool ended;
     char separator;
+    long long padded; /* the first line that ends with white space, or 0 */
     long long number; /* of the line or item last taken */
 };
 

@@ -112,6 +112,7 @@ int command_jobs(const struct invocation *invocation)
     size_t limit = for_screen ? TERMINAL_LIMIT : (size_t)json_integer_value(invocation->values[OPT_LIMIT]);
     struct error error;
 
+    json_object_set_new(invocation->request, "brief", json_boolean(!as_json));
     int r = connection_open(&listing.connection, invocation, &error);
     if (r == 0)
         r = limit > 0 ? list_newest(&listing, limit, &error) : list_all(&listing, &error);

@@ -19,7 +19,7 @@ struct run {
     struct output output;
     long long id;  /* 0 until it is accepted */
     bool borrowed; /* --unique gave somebody else's job, which is not ours to cancel */
-    bool cancelled;
+    bool cancelled, has_output;
 };
 
 static void prepare_output(struct output *output, const struct invocation *invocation)
@@ -59,6 +59,20 @@ static void cancel_job(struct run *run)
     ask(&cancel, QUERY_TIMEOUT_MS, &reply);
 }
 
+/* Carries on after a restart, unless that could submit the job twice or repeat its output. */
+static bool resume_run(struct run *run)
+{
+    const struct invocation *invocation = run->invocation;
+
+    if (!run->id)
+        return run->connection.turned_away &&
+               connection_resume(&run->connection, invocation, invocation->request);
+
+    json_auto_t *follow = json_pack("{ss sI sb sb}", "command", "logs", "id", run->id, "follow", true, "raw",
+                                    !run->output.json);
+    return !run->has_output && connection_resume(&run->connection, invocation, follow);
+}
+
 /* Takes events until the reply. Returns -EINTR if it leaves early because of a signal. */
 static int stream_run(struct run *run, json_t **ret_reply, struct error *error)
 {
@@ -71,7 +85,7 @@ static int stream_run(struct run *run, json_t **ret_reply, struct error *error)
 
         json_auto_t *message = NULL;
         int r = connection_receive(&run->connection, SIGNAL_CHECK_MS, &message, error);
-        if (r == -ETIMEDOUT || r == -EINTR)
+        if (r == -ETIMEDOUT || r == -EINTR || (r == -ENOTCONN && resume_run(run)))
             continue;
         if (r < 0 || is_reply(message)) {
             *ret_reply = TAKE_PTR(message);
@@ -81,6 +95,7 @@ static int stream_run(struct run *run, json_t **ret_reply, struct error *error)
             run->id = integer_at(message, "id");
             run->borrowed = flag_at(message, "existed");
         }
+        run->has_output |= value_at(message, "data") != NULL;
         r = output_event(&run->output, message, error);
         if (r < 0)
             return r;

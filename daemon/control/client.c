@@ -104,7 +104,7 @@ static void start_newest(struct client *client)
 
 static bool has_room(const struct client *client)
 {
-    if (client_is_behind(client) || client->output.failed)
+    if (client_is_behind(client) || client->output.failed || client->control->stopped)
         return false;
     return !client->newest || (!runs_alone(client->newest) && client->cost < CLIENT_MAX_COST &&
                                client->control->cost < SERVER_MAX_COST);
@@ -282,6 +282,7 @@ void client_close(struct client *client, int code, const char *farewell)
         error_set(&error, code, "%s", farewell);
         json_auto_t *failure = request_failure(code, &error);
         json_object_set_new(failure, "closing", json_true());
+        json_object_set_new(failure, "interrupted", json_boolean(!client_is_idle(client)));
         protocol_write(&client->output, failure);
     }
     buffer_send(&client->output, client->writable.fd);

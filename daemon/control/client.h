@@ -50,6 +50,7 @@ struct control {
     TAILQ_HEAD(, client) clients; /* the one quiet for longest first */
     size_t client_count, max_clients;
     size_t cost, partial; /* sums over the clients */
+    bool stopped;
 };
 
 /* Takes over `fd` if it succeeds. */

@@ -108,6 +108,7 @@ void control_start(struct control *control)
 
 void control_stop(struct control *control)
 {
+    control->stopped = true;
     ev_io_stop(control->loop, &control->acceptable);
     ev_timer_stop(control->loop, &control->accept_pause);
 }

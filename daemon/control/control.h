@@ -5,7 +5,7 @@
  *
  * Start:  control_open() before the store, so that a second daemon is refused before it touches anything;
  *         control_add_commands() and control_add_job_commands(); control_start() when ready.
- * Stop:   control_stop() when the last job has ended; control_free() before the commands' contexts go.
+ * Stop:   control_stop() before the store's last commit; control_free() before the commands' contexts go.
  */
 #pragma once
 
@@ -34,7 +34,7 @@ int control_open(struct ev_loop *loop, const struct control_options *options, st
                  struct error *error);
 void control_start(struct control *control);
 
-/* Accepts no more clients; under socket activation they queue for the next daemon. Those connected go on. */
+/* Takes no more clients or requests; under socket activation both go to the next daemon. */
 void control_stop(struct control *control);
 
 /* Sends the replies that fit the sockets, abandons pending requests, and removes a socket that it bound. */

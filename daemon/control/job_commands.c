@@ -28,22 +28,30 @@ static json_t *render_changed(const struct jobs_reply *reply)
                      reply->text ? protocol_message(reply->text) : NULL);
 }
 
-static json_t *page_of_jobs(const struct jobs_reply *reply)
+static json_t *list_of_jobs(const struct jobs_reply *reply, json_t *(*describe)(const struct job *job))
 {
     json_t *list = json_array();
 
     for (size_t i = 0, size = 0; i < reply->count && size < PAGE_BYTES; i++) {
-        protocol_append(&list, job_json(reply->jobs[i]));
+        protocol_append(&list, describe(reply->jobs[i]));
         size += job_spec_size(&reply->jobs[i]->spec);
     }
     return list;
 }
 
+static json_t *page_of(json_t *list, const struct jobs_reply *reply)
+{
+    return json_pack("{sb so}", "more", reply->more || json_array_size(list) < reply->count, "jobs", list);
+}
+
 static json_t *render_page(const struct jobs_reply *reply)
 {
-    json_t *list = page_of_jobs(reply);
+    return page_of(list_of_jobs(reply, job_json), reply);
+}
 
-    return json_pack("{sb so}", "more", reply->more || json_array_size(list) < reply->count, "jobs", list);
+static json_t *render_brief_page(const struct jobs_reply *reply)
+{
+    return page_of(list_of_jobs(reply, brief_job_json), reply);
 }
 
 static json_t *render_counts(const struct jobs_reply *reply)
@@ -53,7 +61,8 @@ static json_t *render_counts(const struct jobs_reply *reply)
 
 static json_t *render_wait(const struct jobs_reply *reply)
 {
-    return json_pack("{so so}", "counts", counts_json(&reply->counts), "unsuccessful", page_of_jobs(reply));
+    return json_pack("{so so}", "counts", counts_json(&reply->counts), "unsuccessful",
+                     list_of_jobs(reply, job_json));
 }
 
 static json_t *render_nodes(const struct jobs_reply *reply)
@@ -125,7 +134,8 @@ static void handle_jobs(struct control_request *request, json_t *body, void *job
     if (filter.limit == 0 || filter.limit > PAGE_JOBS)
         filter.limit = PAGE_JOBS;
 
-    struct job_call *call = job_call_new(request, &fields, render_page);
+    struct job_call *call =
+        job_call_new(request, &fields, field_flag(&fields, "brief") ? render_brief_page : render_page);
     if (call)
         job_call_started(call, jobs_list(jobs, &filter, job_call_reply, call));
 }
@@ -252,7 +262,8 @@ static const struct control_command commands[] = {
     {"run", CONTROL_FIELDS(SUBMISSION_FIELDS), handle_run, false},
     {"wait", CONTROL_FIELDS("ids", "batch", "all", "progress"), handle_wait, false},
     {"count", CONTROL_FIELDS("ids", "batch", "all"), handle_count, false},
-    {"jobs", CONTROL_FIELDS("states", "queue", "batch", "descending", "after", "limit"), handle_jobs, false},
+    {"jobs", CONTROL_FIELDS("states", "queue", "batch", "descending", "after", "limit", "brief"), handle_jobs,
+     false},
     {"show", CONTROL_FIELDS("id"), handle_show, false},
     {"why", CONTROL_FIELDS("id"), handle_why, false},
     {"logs", CONTROL_FIELDS("id", "batch", "attempt", "follow"), handle_logs, false},

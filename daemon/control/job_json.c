@@ -44,8 +44,6 @@ static void add_spec(json_t **object, const struct job_spec *spec)
 
     for (size_t i = 0; i < spec->after_count; i++)
         protocol_append(&after, json_integer(spec->after[i]));
-    protocol_set(object, "queue", protocol_text(spec->queue));
-    protocol_set(object, "batch", protocol_text(spec->batch));
     protocol_set(object, "priority", json_integer(spec->priority));
     protocol_set(object, "max_attempts", json_integer(spec->max_attempts));
     protocol_set(object, "timeout", optional_seconds_json(spec->timeout_ns));
@@ -66,8 +64,6 @@ static void add_history(json_t **object, const struct job *job)
     protocol_set(object, "submitted_at", optional_seconds_json(job->submitted_at));
     protocol_set(object, "due_at",
                  optional_seconds_json(status->phase == PHASE_DELAYED ? status->due_at : 0));
-    protocol_set(object, "started_at", optional_seconds_json(status->started_at));
-    protocol_set(object, "finished_at", optional_seconds_json(status->finished_at));
     protocol_set(object, "node", optional_integer(status->node, 0));
     protocol_set(object, "cpu_time", seconds_json(status->cpu_ns));
     protocol_set(object, "peak_memory", optional_integer(status->peak_memory, 0));
@@ -75,7 +71,7 @@ static void add_history(json_t **object, const struct job *job)
     protocol_set(object, "output_dropped", json_integer(status->output_dropped));
 }
 
-json_t *job_json(const struct job *job)
+json_t *brief_job_json(const struct job *job)
 {
     json_t *object = json_object();
 
@@ -83,8 +79,19 @@ json_t *job_json(const struct job *job)
     protocol_set(&object, "type", protocol_text(job->spec.type));
     protocol_set(&object, "args", words_json(job->spec.args));
     protocol_set(&object, "state", json_string(job_state_name(job_state(job))));
-    protocol_set(&object, "attempts", json_integer(job->status.attempts));
     protocol_set(&object, "exit_code", optional_integer(job->status.exit_code, JOB_NO_EXIT_CODE));
+    protocol_set(&object, "queue", protocol_text(job->spec.queue));
+    protocol_set(&object, "batch", protocol_text(job->spec.batch));
+    protocol_set(&object, "started_at", optional_seconds_json(job->status.started_at));
+    protocol_set(&object, "finished_at", optional_seconds_json(job->status.finished_at));
+    return object;
+}
+
+json_t *job_json(const struct job *job)
+{
+    json_t *object = brief_job_json(job);
+
+    protocol_set(&object, "attempts", json_integer(job->status.attempts));
     protocol_set(&object, "error", protocol_message(job->error));
     add_spec(&object, &job->spec);
     add_history(&object, job);

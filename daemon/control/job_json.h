@@ -7,6 +7,9 @@
 
 json_t *job_json(const struct job *job);
 
+/* Only what a table of jobs shows. */
+json_t *brief_job_json(const struct job *job);
+
 /* A count for each state. */
 json_t *counts_json(const struct job_counts *counts);
 

@@ -9,9 +9,9 @@
 #define AUTO_PEER __attribute__((cleanup(peer_close)))
 
 struct peer {
-    int fd;
     struct ev_loop *server; /* turned while waiting, if the server is in this process; or NULL */
     struct protocol_reader reader;
+    int fd;
     bool ended;
 };
 

@@ -329,8 +329,25 @@ static void test_stopping_sends_what_is_ready_and_says_why(void **state)
     control_reply(server.held[0], json_object());
     control_free(TAKE_PTR(server.control));
     assert_succeeded(peer_receive(&peer));
-    assert_refused(peer_receive(&peer), "stopping", "stopping");
+
+    json_t *farewell = peer_receive(&peer);
+    assert_refused(farewell, "stopping", "stopping");
+    assert_ptr_equal(test_json_at(farewell, "interrupted"), json_true());
     assert_int_equal(server.abandoned, 1);
+}
+
+static void test_request_that_comes_too_late_is_known_not_to_have_started(void **state)
+{
+    AUTO_PEER struct peer peer = new_peer();
+
+    (void)state;
+    assert_succeeded(peer_call(&peer, "{'command':'ping'}"));
+    control_stop(server.control);
+    peer_send(&peer, "{'command':'hold'}");
+    ev_run(EV_DEFAULT, EVRUN_NOWAIT);
+    control_free(TAKE_PTR(server.control));
+    assert_ptr_equal(test_json_at(peer_receive(&peer), "interrupted"), json_false());
+    assert_int_equal(server.held_count, 0);
 }
 
 #define server_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -352,6 +369,7 @@ int main(void)
         server_test(test_at_the_limit_idle_clients_make_way_and_busy_ones_do_not),
         server_test(test_accepting_resumes_after_running_out_of_descriptors),
         server_test(test_stopping_sends_what_is_ready_and_says_why),
+        server_test(test_request_that_comes_too_late_is_known_not_to_have_started),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
