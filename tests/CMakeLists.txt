@@ -1,6 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 if(GMPD_SCHED_ONLY)
+    add_subdirectory(support)
     add_subdirectory(sched)
 else()
     foreach(folder support base cgroup sched config systemd daemon ctl plugins install fuzz)

@@ -66,6 +66,7 @@ typedef struct gmp_totals {
     uint64_t yields_asked; /* cooperative preemptions */
     uint64_t preemptions;  /* those that kept a thread */
     uint64_t retakes;      /* Ps taken from unannounced blockers */
+    int64_t spinning_ns;   /* M time spent looking for work, sampled */
     int64_t rested_ns;     /* P time withheld by pacing while work waited */
 
     /* From runnable to running, sampled. */
@@ -145,7 +146,7 @@ GMP_API int gmp_goroutines(const gmp_group *group, int (*visit)(const gmp_gorout
 /* Faults */
 
 typedef struct gmp_fault {
-    uint64_t goroutine;
+    uint64_t goroutine, tag;
     gmp_group *group;
     int stack_overflow; /* nonzero: the address is in this goroutine's guard */
     uintptr_t stack_low, stack_high;

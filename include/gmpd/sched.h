@@ -41,6 +41,7 @@ typedef struct gmp_options {
     int pacing_off;         /* nonzero: leave it to the kernel to enforce the quota */
 
     /* For a program that hosts other people's code. */
+    int keep_alive;                  /* nonzero: run on, even with no goroutine, until gmp_let_end() */
     int host_threads;                /* its own threads that never end a wait inside a group */
     struct gmp_stats_board *board;   /* zeroed memory, maybe shared, where statistics are kept current */
     int64_t (*other_cpu_time)(void); /* CPU used so far by others inside the quota; must take no lock */
@@ -50,6 +51,9 @@ typedef struct gmp_options {
  * -EBUSY: a runtime is running already. -EDEADLK, -ENOMEM: the goroutines waited for each other, or for
  * stacks, for good; their stacks are on standard error. */
 GMP_API int gmp_run(const gmp_options *options, void (*fn)(void *), void *arg);
+
+/* Ends gmp_options.keep_alive. */
+GMP_API int gmp_let_end(void);
 
 /* Sets the number of Ps, or with 0 lets it follow the quota again. */
 GMP_API int gmp_set_procs(int procs);
@@ -133,7 +137,7 @@ GMP_API int gmp_waitgroup_wait_until(gmp_waitgroup *wg, int64_t deadline);
 
 /* Starts with no permits: release some first. */
 typedef struct gmp_semaphore {
-    uint32_t state, user;
+    uint32_t state;
 } gmp_semaphore;
 
 GMP_API int gmp_semaphore_acquire(gmp_semaphore *s);

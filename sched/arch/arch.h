@@ -1,0 +1,119 @@
+/* arch.h: everything in the runtime that depends on the processor. */
+#pragma once
+
+#include <stdint.h>
+#include <ucontext.h>
+
+struct m;
+
+/* Saves the caller's context, stores its stack pointer in *save with release ordering, and resumes the
+ * context at `sp`, whose own arch_switch() returns `m`. */
+struct m *arch_switch(void *_Atomic *save, void *sp, struct m *m);
+/* The same, but writes nothing to the caller's stack and never comes back. */
+_Noreturn void arch_resume(void *sp, struct m *m);
+/* The return address of a new context: calls stack_main(m). */
+void arch_entry(void);
+
+/* Read it only through arch_current_m(): a compiler may keep a thread-local's address across a switch. */
+extern __thread struct m *current_m __attribute__((tls_model("initial-exec")));
+
+#if defined(__x86_64__)
+
+/* The words of a saved context. */
+enum { CONTEXT_CONTROL = 0, CONTEXT_FP = 6, CONTEXT_PC = 7, CONTEXT_WORDS = 8 };
+
+/* Kernels from this one on fire CPU timers on the way back to user mode, never inside a system call. */
+enum { SAFE_CPU_TIMER_MAJOR = 5, SAFE_CPU_TIMER_MINOR = 10 };
+
+static inline struct m *arch_current_m(void)
+{
+    struct m *m;
+
+    __asm__ volatile("movq current_m@gottpoff(%%rip), %0\n\tmovq %%fs:(%0), %0" : "=r"(m) : : "memory");
+    return m;
+}
+
+static inline void arch_pause(void)
+{
+    __builtin_ia32_pause();
+}
+
+/* Rounding and exception modes, as a context stores them. */
+static inline uint64_t arch_float_control(void)
+{
+    uint32_t sse;
+    uint16_t x87;
+
+    __asm__ volatile("stmxcsr %0\n\tfnstcw %1" : "=m"(sse), "=m"(x87));
+    return (sse & 0xffc0) | (uint64_t)x87 << 32;
+}
+
+static inline void arch_set_float_control(uint64_t control)
+{
+    uint32_t sse = (uint32_t)control;
+    uint16_t x87 = (uint16_t)(control >> 32);
+
+    __asm__ volatile("ldmxcsr %0\n\tfldcw %1" : : "m"(sse), "m"(x87));
+}
+
+static inline uintptr_t arch_signal_pc(const ucontext_t *context)
+{
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+}
+
+static inline uintptr_t arch_signal_fp(const ucontext_t *context)
+{
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RBP];
+}
+
+#elif defined(__aarch64__)
+
+enum { CONTEXT_CONTROL = 0, CONTEXT_FP = 2, CONTEXT_PC = 3, CONTEXT_WORDS = 22 };
+enum { SAFE_CPU_TIMER_MAJOR = 5, SAFE_CPU_TIMER_MINOR = 16 };
+
+static inline struct m *arch_current_m(void)
+{
+    struct m *m;
+    uintptr_t thread;
+
+    __asm__ volatile("mrs %1, tpidr_el0\n\t"
+                     "adrp %0, :gottprel:current_m\n\t"
+                     "ldr %0, [%0, #:gottprel_lo12:current_m]\n\t"
+                     "ldr %0, [%1, %0]"
+                     : "=&r"(m), "=&r"(thread)
+                     :
+                     : "memory");
+    return m;
+}
+
+static inline void arch_pause(void)
+{
+    __asm__ volatile("isb");
+}
+
+static inline uint64_t arch_float_control(void)
+{
+    uint64_t control;
+
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    return control;
+}
+
+static inline void arch_set_float_control(uint64_t control)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"(control));
+}
+
+static inline uintptr_t arch_signal_pc(const ucontext_t *context)
+{
+    return context->uc_mcontext.pc;
+}
+
+static inline uintptr_t arch_signal_fp(const ucontext_t *context)
+{
+    return context->uc_mcontext.regs[29];
+}
+
+#else
+#error "libgmpsched supports x86-64 and aarch64"
+#endif

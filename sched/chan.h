@@ -1,0 +1,156 @@
+/* chan.h: a channel's insides, shared by its plain calls and select.
+ *
+ * A partner that finds a waiter moves the element itself, so the waiter need not touch the channel again. One
+ * that something else has woken still has to withdraw, possibly after gmp_chan_free(); so the channel counts
+ * such waiters, and the last of them frees it.
+ */
+#pragma once
+
+#include "sched/group.h"
+#include "sched/wait.h"
+
+#include <string.h>
+
+struct chan_waiter {
+    struct chan_waiter *next, **link; /* `link` is NULL once it is out of the queue */
+    struct wait *wait;
+    void *elem;
+};
+
+struct chan_queue {
+    struct chan_waiter *head, **tail;
+};
+
+struct gmp_chan {
+    struct spinlock lock;
+    bool closed;
+    bool freed;
+    bool shared;   /* a group other than `user` has touched it */
+    bool ticking;  /* its timer will send again */
+    uint32_t user; /* the serial of the group that made it */
+    size_t elem_size;
+    size_t used, size; /* of the buffer, in bytes; an empty element counts as one */
+    size_t read_at, write_at;
+    struct chan_queue receivers, senders;
+    size_t unlinked_waiters; /* out of the queues, and yet to withdraw */
+    int64_t period;
+    struct timer timer;
+    char buffer[];
+};
+
+FAST_PATH void chan_enqueue(struct chan_queue *queue, struct chan_waiter *waiter)
+{
+    waiter->next = NULL;
+    waiter->link = queue->tail;
+    *queue->tail = waiter;
+    queue->tail = &waiter->next;
+}
+
+FAST_PATH void chan_unlink(struct chan_queue *queue, struct chan_waiter *waiter)
+{
+    *waiter->link = waiter->next;
+    if (waiter->next)
+        waiter->next->link = waiter->link;
+    else
+        queue->tail = waiter->link;
+    waiter->link = NULL;
+}
+
+/* For a waiter that no partner claimed; takes the lock. True if the caller must now free the channel. */
+bool chan_withdraw(gmp_chan *c, struct chan_queue *queue, struct chan_waiter *waiter);
+
+FAST_PATH struct chan_waiter *chan_claim(gmp_chan *c, struct chan_queue *queue, int result)
+{
+    for (struct chan_waiter *waiter; (waiter = queue->head); c->unlinked_waiters++) {
+        chan_unlink(queue, waiter);
+        if (likely(wait_claim(waiter->wait, result, waiter)))
+            return waiter;
+    }
+    return NULL;
+}
+
+FAST_PATH void chan_copy(const gmp_chan *c, void *to, const void *from)
+{
+    if (unlikely(!to))
+        return;
+    if (likely(c->elem_size == sizeof(uint64_t)))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (c->elem_size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else if (c->elem_size > 0)
+        memcpy(to, from, c->elem_size);
+}
+
+FAST_PATH size_t chan_step(const gmp_chan *c)
+{
+    return c->elem_size ? c->elem_size : 1;
+}
+
+FAST_PATH char *chan_advance(gmp_chan *c, size_t *position)
+{
+    size_t at = *position;
+
+    *position = at + chan_step(c) == c->size ? 0 : at + chan_step(c);
+    return c->buffer + at;
+}
+
+/* These two need the lock. They return 0, -EPIPE or -EAGAIN, and may set *partner to a wait to wake. */
+FAST_PATH int chan_try_send(gmp_chan *c, const void *elem, struct wait **partner)
+{
+    if (unlikely(c->closed))
+        return -EPIPE;
+
+    struct chan_waiter *receiver = chan_claim(c, &c->receivers, 0);
+    if (receiver) {
+        chan_copy(c, receiver->elem, elem);
+        *partner = receiver->wait;
+    } else if (c->used < c->size) {
+        c->used += chan_step(c);
+        chan_copy(c, chan_advance(c, &c->write_at), elem);
+    } else {
+        return -EAGAIN;
+    }
+    return 0;
+}
+
+FAST_PATH int chan_try_receive(gmp_chan *c, void *elem, struct wait **partner)
+{
+    struct chan_waiter *sender = chan_claim(c, &c->senders, 0);
+
+    if (sender)
+        *partner = sender->wait;
+    if (c->used > 0) {
+        if (!sender)
+            c->used -= chan_step(c);
+        chan_copy(c, elem, chan_advance(c, &c->read_at));
+        if (sender)
+            chan_copy(c, chan_advance(c, &c->write_at), sender->elem);
+    } else if (sender) {
+        chan_copy(c, elem, sender->elem);
+    } else {
+        return c->closed ? -EPIPE : -EAGAIN;
+    }
+    return 0;
+}
+
+/* Under the lock. Notes what deadlock detection needs: sending on another group's channel may pass on the
+ * address of one's own. */
+FAST_PATH int chan_try(gmp_chan *c, const struct m *m, bool sending, void *elem, struct wait **partner)
+{
+    if (likely(m) && unlikely(group_serial_of(m) != c->user)) {
+        c->shared = true;
+        if (sending)
+            group_entangle(m->p->group);
+    }
+    return sending ? chan_try_send(c, elem, partner) : chan_try_receive(c, elem, partner);
+}
+
+FAST_PATH unsigned chan_wait_flags(const gmp_chan *c)
+{
+    return WAIT_CANCELLABLE | (c->ticking ? WAIT_EXTERNAL : 0) | (c->shared ? WAIT_SHARED : 0);
+}
+
+FAST_PATH struct chan_queue *chan_queue_for(gmp_chan *c, bool sending)
+{
+    return sending ? &c->senders : &c->receivers;
+}

@@ -1,0 +1,404 @@
+#include "sched/group.h"
+
+#include "base/cleanup.h"
+#include "sched/share.h"
+#include "sched/waitq.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum { GROUPS_PER_MAPPING = 64, MAX_WEIGHT = 1000000 };
+
+static struct lock pool_lock;
+static gmp_group *free_groups; /* linked by next_ended */
+static uint32_t last_serial;
+
+static gmp_group *group_new(void)
+{
+    lock_acquire(&pool_lock);
+    if (!free_groups && (free_groups = memory_map(GROUPS_PER_MAPPING * sizeof *free_groups)))
+        for (size_t i = 0; i + 1 < GROUPS_PER_MAPPING; i++)
+            free_groups[i].next_ended = &free_groups[i + 1];
+
+    gmp_group *group = free_groups;
+    if (group) {
+        free_groups = group->next_ended;
+        memset(group, 0, offsetof(gmp_group, members_lock));
+        do
+            last_serial += GROUP_SERIAL_STEP;
+        while (last_serial == 0);
+        group->serial = last_serial;
+        store_relaxed(&group->references, 1);
+    }
+    lock_release(&pool_lock);
+    return group;
+}
+
+void group_unref(gmp_group *group)
+{
+    if (atomic_fetch_sub_explicit(&group->references, 1, memory_order_acq_rel) != 1)
+        return;
+    lock_acquire(&pool_lock);
+    group->next_ended = free_groups;
+    free_groups = group;
+    lock_release(&pool_lock);
+}
+
+gmp_group *group_next_within(const gmp_group *group, const gmp_group *top)
+{
+    if (group->first_child)
+        return group->first_child;
+    for (; group != top; group = group->parent)
+        if (group->next_sibling)
+            return group->next_sibling;
+    return NULL;
+}
+
+static void adopt(gmp_group *parent, gmp_group *group)
+{
+    group->parent = parent;
+    group->next_sibling = parent->first_child;
+    group->sibling_link = &parent->first_child;
+    if (parent->first_child)
+        parent->first_child->sibling_link = &group->next_sibling;
+    parent->first_child = group;
+    parent->live++;
+    sched.group_count++;
+}
+
+static void disown(gmp_group *group)
+{
+    *group->sibling_link = group->next_sibling;
+    if (group->next_sibling)
+        group->next_sibling->sibling_link = group->sibling_link;
+    group->parent->live--;
+    group->parent->cpu_ns += group->cpu_ns;
+    sched.group_count--;
+}
+
+/* The part of a group's end that cannot be done under sched.lock. */
+static void clean_up(struct m *m, gmp_group *group)
+{
+    struct glist waiters = {0};
+
+    timer_stop(&group->deadline);
+    for (struct stack *stack = group->quarantine; stack; stack = stack->next)
+        stack_reset(stack);
+    if (stack_give(group->quarantine)) {
+        sched_lock();
+        share_unstall();
+        p_wake();
+        sched_unlock();
+    }
+    atomic_store(&group->ended, 1);
+    waitq_collect(&group->ended, SIZE_MAX, 0, &waiters);
+    g_ready_all(m, &waiters);
+    group_unref(group);
+}
+
+void group_settle(struct m *m, gmp_group *group)
+{
+    gmp_group *ended = NULL;
+    gmp_group **last = &ended;
+
+    for (; group && group->serving == 0 && group->live == 0; group = group->parent) {
+        group->finishing = true;
+        if (group->last_g) {
+            store_relaxed(&group->cancelled, false);
+            g_start_in_group(TAKE_PTR(group->last_g), group);
+            p_wake();
+            break;
+        }
+        *last = group;
+        last = &group->next_ended;
+        if (group->parent) {
+            disown(group);
+        } else {
+            store_relaxed(&sched.running, false);
+            bell_ring(&sched.janitor_bell);
+        }
+    }
+    if (!ended)
+        return;
+
+    sched_unlock();
+    for (gmp_group *next; ended; ended = next) {
+        next = ended->next_ended;
+        clean_up(m, ended);
+    }
+    sched_lock();
+}
+
+void group_leave(struct m *m)
+{
+    gmp_group *group = m->p->group;
+
+    p_vacate(m->p);
+    group_settle(m, group);
+}
+
+void group_end_waits(struct m *m, gmp_group *group, uint32_t state, int result)
+{
+    struct glist gs = {0};
+
+    spin_lock(&group->members_lock);
+    for (struct stack *stack = group->members; stack; stack = stack->next_member)
+        if (load_relaxed(&stack->wait.state) == state && wait_claim_from(&stack->wait, state, result, NULL))
+            wait_wake_into(&stack->wait, &gs);
+    spin_unlock(&group->members_lock);
+    g_ready_all(m, &gs);
+}
+
+static void mark_cancelled(gmp_group *group, int status)
+{
+    if (load_relaxed(&group->status) == 0)
+        store_relaxed(&group->status, status);
+    store_release(&group->cancelled, true);
+}
+
+void group_cancel(struct m *m, gmp_group *group, int status)
+{
+    gmp_group *marked = NULL;
+
+    sched_lock();
+    for (gmp_group *inner = group->finishing ? NULL : group; inner; inner = group_next_within(inner, group)) {
+        if (inner->finishing || load_relaxed(&inner->cancelled))
+            continue;
+        mark_cancelled(inner, status);
+        inner->live++; /* so that the walk below cannot reach on_end */
+        inner->next_cancelled = marked;
+        marked = inner;
+    }
+    sched_unlock();
+
+    if (marked)
+        heavy_fence();
+    for (gmp_group *next; marked; marked = next) {
+        next = marked->next_cancelled;
+        group_end_waits(m, marked, WAIT_PENDING_CANCELLABLE, -ECANCELED);
+        sched_lock();
+        marked->live--;
+        group_settle(m, marked);
+        sched_unlock();
+    }
+}
+
+static int64_t expire(struct timer *timer, __attribute__((unused)) int64_t when,
+                      __attribute__((unused)) int64_t now, struct woken *woken)
+{
+    gmp_group *group = CONTAINER_OF(timer, gmp_group, deadline);
+
+    atomic_fetch_add_explicit(&group->references, 1, memory_order_relaxed);
+    group->next_expired = woken->expired;
+    woken->expired = group;
+    return 0;
+}
+
+static void configure(gmp_group *group, const gmp_group_options *options, const gmp_group *parent)
+{
+    const char *name = options->name ? options->name : parent->name;
+
+    memcpy(group->name, name, strnlen(name, sizeof group->name - 1));
+    group->tag = options->tag ? options->tag : parent->tag;
+    group->data = options->data ? options->data : parent->data;
+    group->weight = options->weight ? options->weight : parent->weight;
+    group->dir_fd = options->dir_fd ? options->dir_fd : parent->dir_fd;
+    group->on_stuck = options->on_stuck;
+    group->deadline.fire = expire;
+    if (group->last_g)
+        group->last_g->arg = group->data;
+}
+
+int group_start_root(void (*fn)(void *), void *arg)
+{
+    static const gmp_group defaults = {.name = "root", .weight = GMP_DEFAULT_WEIGHT, .dir_fd = AT_FDCWD};
+    struct g *g = g_new(fn, arg, true);
+    gmp_group *root = g ? group_new() : NULL;
+
+    if (!root)
+        return -ENOMEM;
+    configure(root, &(gmp_group_options){0}, &defaults);
+    store_relaxed(&root->references, 2); /* one is gmp_run()'s */
+    sched_lock();
+    sched.root = root;
+    root->live = sched.kept_alive = settings.options.keep_alive;
+    store_relaxed(&sched.running, true);
+    g_start_in_group(g, root);
+    p_wake();
+    sched_unlock();
+    return 0;
+}
+
+/* Counts the group as live, on its starter's behalf, but runs nothing yet. */
+static int enroll(gmp_group *group, const gmp_group_options *options)
+{
+    gmp_group *starter = gmp_group_self();
+
+    if (sched.group_count + 1 >= MAX_GROUPS)
+        return -EAGAIN;
+
+    gmp_group *parent = starter && !options->detached ? starter : sched.root;
+    configure(group, options, parent);
+    adopt(parent, group);
+    group->live = 1;
+    if (load_relaxed(&parent->cancelled))
+        mark_cancelled(group, load_relaxed(&parent->status));
+    if (starter)
+        group_entangle(starter);
+    return 0;
+}
+
+static int start(struct m *m, gmp_group *group, const gmp_group_options *options, struct g *first,
+                 gmp_group **ret)
+{
+    if (options->on_end && !(group->last_g = g_new(options->on_end, NULL, true)))
+        return -ENOMEM;
+
+    sched_lock();
+    int r = enroll(group, options);
+    if (r < 0) {
+        sched_unlock();
+        return r;
+    }
+    if (options->deadline && options->deadline != GMP_FOREVER) {
+        sched_unlock();
+        /* A deadline that cannot be kept comes early rather than never. */
+        if (deadline_has_passed(options->deadline) ||
+            timer_start_unattended(m, &group->deadline, options->deadline) < 0)
+            group_cancel(m, group, -ETIMEDOUT);
+        sched_lock();
+    }
+    if (ret) {
+        atomic_fetch_add_explicit(&group->references, 1, memory_order_relaxed);
+        *ret = group;
+    }
+    g_start_in_group(first, group);
+    group->live--;
+    p_wake();
+    sched_unlock();
+    return 0;
+}
+
+/* The pools belong to the runtime, so an outside thread keeps it from ending while it uses them. */
+static bool hold_runtime(void)
+{
+    sched_lock();
+    bool running = load_relaxed(&sched.running);
+    if (running)
+        sched.root->live++;
+    sched_unlock();
+    return running;
+}
+
+static void release_runtime(void)
+{
+    sched_lock();
+    sched.root->live--;
+    group_settle(NULL, sched.root);
+    sched_unlock();
+}
+
+int gmp_group_start(const gmp_group_options *options, void (*fn)(void *), void *arg, gmp_group **ret)
+{
+    static const gmp_group_options defaults;
+
+    if (!options)
+        options = &defaults;
+    if (!fn || options->weight > MAX_WEIGHT)
+        return -EINVAL;
+
+    struct m *m = runtime_enter();
+    if (m)
+        load_relaxed(&m->curg)->stack->exposed = true;
+    else if (!hold_runtime())
+        return MISUSE(-EPERM, "gmp_group_start() was called while no runtime runs");
+
+    gmp_group *group = group_new();
+    struct g *first = g_new(fn, arg, true);
+    int r = group && first ? start(m, group, options, first, ret) : -ENOMEM;
+    if (r < 0 && first)
+        gpool_give(first);
+    if (r < 0 && group && group->last_g)
+        gpool_give(group->last_g);
+    if (r < 0 && group)
+        group_unref(group);
+
+    if (!m)
+        release_runtime();
+    runtime_leave(m);
+    return r;
+}
+
+int gmp_group_cancel(gmp_group *group)
+{
+    if (!group)
+        return -EINVAL;
+
+    struct m *m = runtime_enter();
+    group_cancel(m, group, -ECANCELED);
+    runtime_leave(m);
+    return 0;
+}
+
+int gmp_group_wait(gmp_group *group, int64_t deadline)
+{
+    if (!group)
+        return -EINVAL;
+    /* The caller's group, and so all that enclose it, cannot end meanwhile. */
+    for (const gmp_group *outer = gmp_group_self(); outer; outer = outer->parent)
+        if (outer == group)
+            return MISUSE(-EDEADLK, "gmp_group_wait() was called from inside that group");
+
+    while (!load_acquire(&group->ended)) {
+        int r = waitq_wait(&group->ended, 0, WAIT_GROUP | WAIT_SHARED, deadline);
+
+        if (r == -ETIMEDOUT)
+            return -EINPROGRESS;
+    }
+    return gmp_group_status(group);
+}
+
+int gmp_group_status(const gmp_group *group)
+{
+    return group ? load_relaxed(&group->status) : -EINVAL;
+}
+
+int gmp_group_set_weight(gmp_group *group, unsigned weight)
+{
+    if (!group || weight < 1 || weight > MAX_WEIGHT)
+        return -EINVAL;
+
+    struct m *m = runtime_lock();
+    share_set_weight(group, weight);
+    runtime_unlock(m);
+    return 0;
+}
+
+void gmp_group_release(gmp_group *group)
+{
+    struct m *m = runtime_enter();
+
+    if (group)
+        group_unref(group);
+    runtime_leave(m);
+}
+
+SLOW_PATH gmp_group *gmp_group_self(void)
+{
+    const struct m *m = this_thread_m;
+    const struct g *g = m ? load_relaxed(&m->curg) : NULL;
+
+    return g ? g->group : NULL;
+}
+
+void *gmp_group_data(const gmp_group *group)
+{
+    return group ? group->data : NULL;
+}
+
+int gmp_cancelled(void)
+{
+    const gmp_group *group = gmp_group_self();
+
+    return group && load_acquire(&group->cancelled);
+}

@@ -1,0 +1,332 @@
+/* io.c: reading and writing any descriptor.
+ *
+ * Each call first tries a way that cannot block. If that fails, a descriptor that can be polled waits in the
+ * netpoller, and any other makes a blocking call.
+ */
+#include "sched/io.h"
+
+#include "sched/blocking.h"
+#include "sched/wait.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define CURRENT_POSITION ((off_t)-1)
+
+struct request {
+    int fd;
+    char *buf;
+    size_t size;
+    off_t offset;
+    const char *path;
+    int flags;
+    mode_t mode;
+    ssize_t result;
+};
+
+int io_begin(void)
+{
+    struct m *m = runtime_enter_to_wait();
+    bool cancelled = m_is_cancelled(m);
+
+    runtime_leave(m);
+    if (!m)
+        return MISUSE(-EPERM, "a gmp_ IO call was made outside a goroutine");
+    return cancelled ? -ECANCELED : 0;
+}
+
+static enum fd_hint hint_of(int fd)
+{
+    return load_relaxed(&netpoll_state(fd)->hint);
+}
+
+/* One function for each kind of call, since blocking.c judges slowness by function. */
+
+static void do_open(void *arg)
+{
+    struct request *request = arg;
+
+    request->result = result_or_errno(openat(request->fd, request->path, request->flags, request->mode));
+}
+
+static void do_read(void *arg)
+{
+    struct request *r = arg;
+
+    r->result = result_or_errno(r->offset < 0 ? read(r->fd, r->buf, r->size)
+                                              : pread(r->fd, r->buf, r->size, r->offset));
+}
+
+static void do_write(void *arg)
+{
+    struct request *r = arg;
+
+    r->result = result_or_errno(r->offset < 0 ? write(r->fd, r->buf, r->size)
+                                              : pwrite(r->fd, r->buf, r->size, r->offset));
+}
+
+static void do_fsync(void *arg)
+{
+    struct request *request = arg;
+
+    request->result = result_or_errno(fsync(request->fd));
+}
+
+static void do_close(void *arg)
+{
+    struct request *request = arg;
+
+    request->result = result_or_errno(close(request->fd));
+}
+
+static ssize_t block_on(void (*call)(void *), struct request *request)
+{
+    int r;
+
+    do
+        r = blocking_call(call, request, WAIT_CANCELLABLE);
+    while (r == 0 && request->result == -EINTR);
+    return r < 0 ? r : request->result;
+}
+
+static enum fd_hint hint_for_flags(int flags)
+{
+    if ((flags & O_ACCMODE) == O_RDONLY)
+        return flags & O_DIRECT ? FD_UNCACHED_FILE : FD_CACHED_FILE;
+    return flags & O_DIRECT ? FD_WRITABLE_UNCACHED_FILE : FD_WRITABLE_FILE;
+}
+
+int gmp_openat(int dir_fd, const char *path, int flags, mode_t mode)
+{
+    int r = io_begin();
+
+    if (r < 0)
+        return r;
+
+    struct request request = {.fd = dir_fd == AT_FDCWD ? gmp_group_self()->dir_fd : dir_fd,
+                              .path = path,
+                              .flags = flags | O_CLOEXEC,
+                              .mode = mode};
+    int fd = (int)block_on(do_open, &request);
+    if (fd >= 0)
+        fd_set_hint(fd, hint_for_flags(flags));
+    return fd;
+}
+
+int gmp_open(const char *path, int flags, mode_t mode)
+{
+    return gmp_openat(AT_FDCWD, path, flags, mode);
+}
+
+static bool is_ready(int fd, enum direction direction)
+{
+    struct pollfd request = {.fd = fd, .events = direction == FOR_READING ? POLLIN : POLLOUT};
+
+    return poll(&request, 1, 0) > 0;
+}
+
+static ssize_t without_waiting(const struct request *request, enum direction direction)
+{
+    struct iovec vector = {.iov_base = request->buf, .iov_len = request->size};
+
+    return result_or_errno((direction == FOR_READING ? preadv2 : pwritev2)(request->fd, &vector, 1,
+                                                                           request->offset, RWF_NOWAIT));
+}
+
+static void advance(struct request *request, ssize_t done)
+{
+    request->buf += done;
+    request->size -= (size_t)done;
+    if (request->offset >= 0)
+        request->offset += done;
+}
+
+/* Callers take a short read from a regular file for its end, but RWF_NOWAIT also stops where the cache does.
+ */
+static ssize_t finish_short_read(struct request request, ssize_t done)
+{
+    struct stat status;
+
+    if (fstat(request.fd, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
+        return done;
+    /* The usual case: the whole file at once. */
+    if (status.st_size == (request.offset > 0 ? request.offset : 0) + done)
+        return done;
+    advance(&request, done);
+
+    ssize_t more = without_waiting(&request, FOR_READING);
+    if (more == 0)
+        return done;
+    if (more > 0) {
+        advance(&request, more);
+        done += more;
+    }
+    /* Not cancellable: the short count would pass for the end of the file. */
+    if (request.size > 0 && blocking_call(do_read, &request, 0) == 0 && request.result > 0)
+        done += request.result;
+    return done;
+}
+
+/* -EAGAIN if the descriptor is not ready, or is a file that has to block. */
+static ssize_t attempt(struct request *request, enum direction direction)
+{
+    void (*blocking)(void *) = direction == FOR_READING ? do_read : do_write;
+    enum fd_hint hint = hint_of(request->fd);
+
+    if (request->offset < 0 && (hint == FD_SOCKET || hint == FD_UNKNOWN)) {
+        ssize_t r = result_or_errno(
+            direction == FOR_READING
+                ? recv(request->fd, request->buf, request->size, MSG_DONTWAIT)
+                : send(request->fd, request->buf, request->size, MSG_DONTWAIT | MSG_NOSIGNAL));
+        if (r != -ENOTSOCK)
+            return r;
+    }
+    if (hint == FD_UNCACHED_FILE || hint == FD_WRITABLE_UNCACHED_FILE ||
+        (hint == FD_WRITABLE_FILE && direction == FOR_WRITING))
+        return block_on(blocking, request);
+
+    ssize_t r = without_waiting(request, direction);
+    if (r > 0 && (size_t)r < request->size && direction == FOR_READING)
+        return finish_short_read(*request, r);
+    if (r != -EOPNOTSUPP && r != -EINVAL && r != -ENOSYS)
+        return r;
+    /* The kernel does not say what would block here, as with terminals and some file systems. */
+    return is_ready(request->fd, direction) ? block_on(blocking, request) : -EAGAIN;
+}
+
+static ssize_t transfer_some(struct request *request, enum direction direction, int64_t deadline)
+{
+    ssize_t r = io_begin();
+
+    if (r < 0)
+        return r;
+
+    struct fd_ticket ticket = netpoll_ticket(request->fd, direction);
+    while ((r = attempt(request, direction)) == -EAGAIN) {
+        r = netpoll_wait(&ticket, deadline);
+        if (r == -EPERM)
+            return block_on(direction == FOR_READING ? do_read : do_write, request);
+        if (r < 0)
+            break;
+    }
+    return r;
+}
+
+/* Like a blocking write(), it returns early only on an error, and then counts what it wrote. */
+static ssize_t write_fully(struct request request, int64_t deadline)
+{
+    ssize_t done = 0;
+    ssize_t r;
+
+    do {
+        r = transfer_some(&request, FOR_WRITING, deadline);
+        if (r > 0) {
+            advance(&request, r);
+            done += r;
+        }
+    } while (r > 0 && request.size > 0);
+    return done > 0 ? done : r;
+}
+
+ssize_t gmp_read_until(int fd, void *buf, size_t size, int64_t deadline)
+{
+    struct request request = {.fd = fd, .buf = buf, .size = size, .offset = CURRENT_POSITION};
+
+    return transfer_some(&request, FOR_READING, deadline);
+}
+
+ssize_t gmp_read(int fd, void *buf, size_t size)
+{
+    return gmp_read_until(fd, buf, size, GMP_FOREVER);
+}
+
+ssize_t gmp_pread(int fd, void *buf, size_t size, off_t offset)
+{
+    struct request request = {.fd = fd, .buf = buf, .size = size, .offset = offset};
+
+    return offset < 0 ? -EINVAL : transfer_some(&request, FOR_READING, GMP_FOREVER);
+}
+
+ssize_t gmp_write_until(int fd, const void *buf, size_t size, int64_t deadline)
+{
+    struct request request = {.fd = fd, .buf = (char *)buf, .size = size, .offset = CURRENT_POSITION};
+
+    return write_fully(request, deadline);
+}
+
+ssize_t gmp_write(int fd, const void *buf, size_t size)
+{
+    return gmp_write_until(fd, buf, size, GMP_FOREVER);
+}
+
+ssize_t gmp_pwrite(int fd, const void *buf, size_t size, off_t offset)
+{
+    struct request request = {.fd = fd, .buf = (char *)buf, .size = size, .offset = offset};
+
+    return offset < 0 ? -EINVAL : write_fully(request, GMP_FOREVER);
+}
+
+ssize_t gmp_read_full(int fd, void *buf, size_t size)
+{
+    size_t done = 0;
+
+    for (ssize_t r = 1; r > 0 && done < size; done += (size_t)r)
+        if ((r = gmp_read(fd, (char *)buf + done, size - done)) < 0)
+            return r;
+    return (ssize_t)done;
+}
+
+int gmp_write_all(int fd, const void *buf, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t r = gmp_write(fd, (const char *)buf + done, size - done);
+
+        if (r <= 0)
+            return r < 0 ? (int)r : -EIO;
+        done += (size_t)r;
+    }
+    return 0;
+}
+
+int gmp_wait_fd(int fd, short events, int64_t deadline)
+{
+    int r = io_begin();
+
+    if (r < 0)
+        return r;
+    if (events != POLLIN && events != POLLOUT)
+        return -EINVAL;
+
+    struct fd_ticket ticket = netpoll_ticket(fd, events == POLLIN ? FOR_READING : FOR_WRITING);
+    while (r == 0 && !is_ready(fd, ticket.direction))
+        r = netpoll_wait(&ticket, deadline);
+    return r;
+}
+
+int gmp_fsync(int fd)
+{
+    struct request request = {.fd = fd};
+    int r = io_begin();
+
+    return r < 0 ? r : (int)block_on(do_fsync, &request);
+}
+
+int gmp_close(int fd)
+{
+    struct request request = {.fd = fd};
+
+    if (io_begin() == -EPERM)
+        return -EPERM;
+
+    enum fd_hint hint = hint_of(fd);
+    netpoll_forget(fd);
+    /* Closing a written file can wait for a network file system to store it. */
+    if (hint == FD_WRITABLE_FILE || hint == FD_WRITABLE_UNCACHED_FILE)
+        blocking_call(do_close, &request, 0);
+    else
+        do_close(&request);
+    return (int)request.result;
+}

@@ -1,0 +1,153 @@
+/* janitor.c: the work that may wait on a libc lock, or take long. */
+#include "cgroup/limits.h"
+#include "sched/blocking.h"
+#include "sched/monitor.h"
+#include "sched/pool.h"
+#include "sched/procs.h"
+#include "sched/share.h"
+#include "sched/thread.h"
+
+#include <limits.h>
+
+#define ROUND (500 * GMP_MILLISECOND)
+/* Memory goes back once it has been idle for this many rounds. */
+enum { ROUNDS_PER_LIMIT_CHECK = 2, ROUNDS_PER_TRIM = 4 };
+
+static int thread_room; /* how many Ms the pids limit, or a failure to create one, leaves room for */
+static int fitted_procs;
+
+/* Divides the threads that there is room for between blocking calls and preempted goroutines. */
+static void fit_thread_cap(void)
+{
+    int64_t blocking = settings.options.max_blocking;
+    int64_t held = settings.options.max_preempted;
+    int64_t base = load_relaxed(&sched.procs) + SPARE_THREADS;
+    int64_t limit = base + blocking + held < thread_room ? base + blocking + held : thread_room;
+    int64_t extra = limit > base ? limit - base : 0;
+
+    fitted_procs = load_relaxed(&sched.procs);
+    blocking = extra * blocking / (blocking + held);
+    sched.m_limit = (int)limit;
+    sched.held_limit = extra > blocking ? (int)(extra - blocking) : 1;
+    share_unstall();
+    p_wake();
+
+    sched_unlock();
+    blocking_set_limit(blocking > 0 ? (int)blocking : 1);
+    sched_lock();
+}
+
+void janitor_read_limits(void)
+{
+    struct cgroup_limits limits;
+
+    sched_unlock();
+    cgroup_limits_read(NULL, &limits);
+    sched_lock();
+    sched.cgroup_quota = limits.cpu_quota;
+    sched.affinity = limits.affinity;
+    procs_resize();
+
+    thread_room = INT_MAX;
+    if (limits.pids_limit > 0 && limits.pids_limit < INT_MAX) {
+        int64_t room = (int64_t)limits.pids_limit - (int64_t)limits.pids_current + sched.m_count;
+
+        /* Leave some for the program's own threads and children. */
+        room -= room / 8 + 1;
+        thread_room = room > 1 ? (int)room : 1;
+    }
+    fit_thread_cap();
+}
+
+static void create_spare_thread(void)
+{
+    if (thread_create() == 0)
+        return;
+    /* Live with the threads there are, until the limits are read again. */
+    thread_room = sched.m_count;
+    fit_thread_cap();
+}
+
+/* An idle P's caches belong to whoever holds sched.lock. */
+static void empty_idle_caches(void)
+{
+    FOR_EACH_P(p)
+    {
+        if (!load_relaxed(&p->m)) {
+            gpool_spill(p);
+            stack_spill(p, 0);
+        }
+    }
+}
+
+static void age_memory(bool all)
+{
+    sched_unlock();
+    stack_pool_age(all);
+    gpool_trim();
+    FOR_EACH_P(p)
+    timer_heap_trim(&p->timers);
+    sched_lock();
+}
+
+/* A batch at a time, since threads may be wanted meanwhile. True if there is more. */
+static bool trim_stacks(void)
+{
+    sched_unlock();
+    bool more = false;
+    if (lock_try(&stack_trim_lock)) {
+        more = stack_pool_trim();
+        lock_release(&stack_trim_lock);
+    }
+    sched_lock();
+    return more;
+}
+
+static void do_round(unsigned round)
+{
+    stuck_check();
+    empty_idle_caches();
+    if (round % ROUNDS_PER_LIMIT_CHECK == 0) {
+        stack_pool_retry();
+        janitor_read_limits();
+    }
+    share_unstall();
+    p_wake();
+    if (round % ROUNDS_PER_TRIM == 0)
+        age_memory(false);
+}
+
+void janitor_run(void)
+{
+    int64_t next_round = sched.now + ROUND;
+    int64_t next_trace = settings.trace_period ? sched.now : GMP_FOREVER;
+    bool trimming = false;
+
+    for (unsigned round = 1; load_relaxed(&sched.running);) {
+        if (sched.exited_ms) {
+            thread_join_exited();
+        } else if (fitted_procs != load_relaxed(&sched.procs)) {
+            fit_thread_cap();
+        } else if (sched.now >= next_trace) {
+            next_trace = time_after(sched.now, settings.trace_period);
+            sched_unlock();
+            stats_print_trace();
+            sched_lock();
+        } else if (thread_is_wanted()) {
+            create_spare_thread();
+        } else if (sched.now >= next_round) {
+            do_round(round++);
+            next_round = sched.now + ROUND;
+            trimming = true;
+        } else if (sched.trim_wanted) {
+            sched.trim_wanted = false;
+            empty_idle_caches();
+            age_memory(true);
+            trimming = true;
+        } else if (trimming) {
+            trimming = trim_stacks();
+        } else {
+            bell_wait(&sched.janitor_bell, next_trace < next_round ? next_trace : next_round);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+#include "sched/netpoll.h"
+
+#include "base/cleanup.h"
+#include "sched/waitq.h"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+/* Descriptors beyond the table share entries, and so wake each other needlessly. */
+enum { TABLE_SIZE = 1 << 22, EVENT_BATCH = 128, TIMER_EVENT = -1 };
+
+static struct fd_state *table;
+static int epoll_fd = -1, timer_fd = -1;
+static CACHE_ALIGNED _Atomic int waiter_count;
+static _Atomic bool polled_lately;
+
+int netpoll_init(void)
+{
+    /* Level-triggered: only setting the next deadline clears it, so a passing poll cannot swallow it. */
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = TIMER_EVENT};
+
+    table = memory_map(TABLE_SIZE * sizeof *table);
+    if (!table)
+        return -ENOMEM;
+    if ((epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+        epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &event) < 0)
+        return -errno;
+    sched.poll_until = GMP_FOREVER;
+    return 0;
+}
+
+void netpoll_destroy(void)
+{
+    cleanup_close(&epoll_fd);
+    cleanup_close(&timer_fd);
+    epoll_fd = timer_fd = -1;
+    memory_unmap(TAKE_PTR(table), TABLE_SIZE * sizeof *table);
+}
+
+struct fd_state *netpoll_state(int fd)
+{
+    return &table[(unsigned)fd % TABLE_SIZE];
+}
+
+struct fd_ticket netpoll_ticket(int fd, enum direction direction)
+{
+    const struct fd_state *state = netpoll_state(fd);
+
+    return (struct fd_ticket){.fd = fd,
+                              .direction = direction,
+                              .closes = load_acquire(&state->closes),
+                              .edges = load_acquire(&state->edges[direction])};
+}
+
+int netpoll_wait(struct fd_ticket *ticket, int64_t deadline)
+{
+    struct fd_state *state = netpoll_state(ticket->fd);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, .data.fd = ticket->fd};
+
+    /* Each time: after a plain close() the number may be another file's, and only the kernel knows. */
+    if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ticket->fd, &event) < 0 && errno != EEXIST)
+        return -errno;
+
+    atomic_fetch_add_explicit(&waiter_count, 1, memory_order_relaxed);
+    int r = waitq_wait(&state->edges[ticket->direction], ticket->edges,
+                       WAIT_IO | WAIT_CANCELLABLE | WAIT_EXTERNAL, deadline);
+    atomic_fetch_sub_explicit(&waiter_count, 1, memory_order_relaxed);
+
+    ticket->edges = load_acquire(&state->edges[ticket->direction]);
+    if (load_acquire(&state->closes) != ticket->closes)
+        return -EBADF;
+    return r == -EAGAIN ? 0 : r;
+}
+
+static void announce_edge(struct fd_state *state, enum direction direction, struct glist *gs)
+{
+    atomic_fetch_add(&state->edges[direction], 1);
+    waitq_collect(&state->edges[direction], SIZE_MAX, 0, gs);
+}
+
+void netpoll_forget(int fd)
+{
+    struct fd_state *state = netpoll_state(fd);
+    struct m *m = runtime_enter();
+    struct glist gs = {0};
+
+    store_relaxed(&state->hint, FD_UNKNOWN);
+    atomic_fetch_add(&state->closes, 1);
+    announce_edge(state, FOR_READING, &gs);
+    announce_edge(state, FOR_WRITING, &gs);
+    if (gs.head)
+        g_ready_all(m, &gs);
+    runtime_leave(m);
+}
+
+int netpoll_waiter_count(void)
+{
+    return load_relaxed(&waiter_count);
+}
+
+static void poll_events(int timeout, struct woken *woken)
+{
+    struct epoll_event events[EVENT_BATCH];
+    int count;
+
+    do {
+        count = epoll_wait(epoll_fd, events, EVENT_BATCH, timeout);
+        timeout = 0;
+        for (int i = 0; i < count; i++) {
+            if (events[i].data.fd == TIMER_EVENT)
+                continue;
+            if (events[i].events & (EPOLLIN | EPOLLRDHUP | EPOLLHUP | EPOLLERR))
+                announce_edge(netpoll_state(events[i].data.fd), FOR_READING, &woken->gs);
+            if (events[i].events & (EPOLLOUT | EPOLLHUP | EPOLLERR))
+                announce_edge(netpoll_state(events[i].data.fd), FOR_WRITING, &woken->gs);
+        }
+    } while (count == EVENT_BATCH && woken->gs.length < 8 * EVENT_BATCH);
+    store_relaxed(&polled_lately, true);
+}
+
+void netpoll_check(struct woken *woken)
+{
+    if (netpoll_waiter_count() > 0 && !load_relaxed(&sched.poller))
+        poll_events(0, woken);
+}
+
+void netpoll_check_if_neglected(struct woken *woken)
+{
+    if (!load_relaxed(&polled_lately))
+        netpoll_check(woken);
+    store_relaxed(&polled_lately, false);
+}
+
+void netpoll_block(struct woken *woken)
+{
+    poll_events(-1, woken);
+}
+
+void netpoll_set_deadline(int64_t deadline)
+{
+    struct itimerspec setting = {0};
+
+    /* A timer that has not changed is still pending, or rightly expired. */
+    if (deadline == sched.poll_until)
+        return;
+    if (deadline != GMP_FOREVER)
+        setting.it_value = timespec_of(deadline);
+    timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+    sched.poll_until = deadline;
+}
+
+void netpoll_wake_by(int64_t deadline)
+{
+    if (load_relaxed(&sched.poller) && deadline < sched.poll_until)
+        netpoll_set_deadline(deadline);
+}

@@ -1,0 +1,113 @@
+/* os.h: atomics, locks, clocks and memory, without any of libc's locks: a preempted thread may hold them.
+ * Nothing here changes errno. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define FAST_PATH static inline __attribute__((always_inline))
+#define SLOW_PATH __attribute__((noinline))
+#define CACHE_ALIGNED __attribute__((aligned(64)))
+/* For a function that looks at running goroutines and copes with what it sees. */
+#define RACY_READER __attribute__((no_sanitize("thread", "address")))
+
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
+#define load_acquire(object) atomic_load_explicit(object, memory_order_acquire)
+#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)
+
+/* For a counter with one writer at a time and readers anywhere. */
+typedef _Atomic uint64_t counter;
+
+static inline uint64_t counter_bump(counter *count)
+{
+    uint64_t value = load_relaxed(count) + 1;
+
+    store_relaxed(count, value);
+    return value;
+}
+
+/* A store, light_fence() and a load on a hot path pair with a store, heavy_fence() and a load on a rare one:
+ * at least one side sees the other's store. */
+static inline void light_fence(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+int heavy_fence_register(void);
+void heavy_fence(void);
+
+int64_t clock_read(clockid_t clock); /* 0 if it cannot be read */
+
+static inline int64_t time_after(int64_t time, int64_t ns)
+{
+    return ns > INT64_MAX - time ? INT64_MAX : time + ns;
+}
+
+static inline struct timespec timespec_of(int64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+}
+
+/* May return early. */
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline);
+/* Touches no memory, so `word` may be gone already. */
+void futex_wake(_Atomic uint32_t *word);
+
+/* Waits a little longer each time; *round starts at 0. */
+void back_off(unsigned *round);
+
+/* For sections of a few instructions. Unlocking is one store, after which the lock may be freed. */
+struct spinlock {
+    _Atomic bool held;
+};
+
+void spin_lock_contended(struct spinlock *lock);
+
+FAST_PATH void spin_lock(struct spinlock *lock)
+{
+    if (unlikely(atomic_exchange_explicit(&lock->held, true, memory_order_acquire)))
+        spin_lock_contended(lock);
+}
+
+FAST_PATH void spin_unlock(struct spinlock *lock)
+{
+    store_release(&lock->held, false);
+}
+
+/* For longer sections: waiters sleep. */
+struct lock {
+    _Atomic uint32_t state;
+};
+
+bool lock_try(struct lock *lock);
+void lock_acquire(struct lock *lock);
+void lock_release(struct lock *lock);
+
+/* Zeroed memory, committed on touch; NULL if there is none. */
+void *memory_map(size_t size);
+void memory_unmap(void *memory, size_t size);
+int memory_advise(void *memory, size_t size, int advice);
+
+/* Reads the start of a small file as a string. */
+int text_file_read(const char *path, char *text, size_t size);
+
+/* Says on standard error, the first time, that `call` was misused. Returns `error`. */
+#define MISUSE(error, what)                              \
+    ({                                                   \
+        static atomic_flag reported_ = ATOMIC_FLAG_INIT; \
+        if (!atomic_flag_test_and_set(&reported_))       \
+            report("%s", what);                          \
+        error;                                           \
+    })
+
+void report_raw(const char *text, size_t length);
+/* Writes "gmpsched: MESSAGE\n" to standard error, in one call and without stdio's lock. */
+void report(const char *format, ...) __attribute__((format(printf, 1, 2), cold));

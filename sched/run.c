@@ -1,0 +1,84 @@
+/* run.c: the slow halves of run.h. */
+#include "sched/run.h"
+
+#include "sched/lease.h"
+#include "sched/share.h"
+
+void p_shed(struct p *p)
+{
+    struct sorted_gs gs = {0};
+    uint32_t first;
+
+    if (!runq_shed_half(&p->runq, &first))
+        return;
+    for (uint32_t i = 0; i < RUNQ_CAP / 2; i++)
+        sorted_gs_add(&gs, runq_at(&p->runq, first + i));
+    p->diving = false;
+
+    sched_lock();
+    share_enqueue_sorted(p->group, &gs, false);
+    p_wake();
+    sched_unlock();
+}
+
+void p_note_delay(struct p *p, struct g *g)
+{
+    uint64_t delay = (uint64_t)(gmp_now() - g->ready_at);
+    uint64_t microseconds = delay / GMP_MICROSECOND;
+    int bucket = microseconds ? 64 - __builtin_clzll(microseconds) : 0;
+
+    g->ready_at = 0;
+    counter_bump(&p->delay_counts[bucket < GMP_DELAY_BUCKETS ? bucket : GMP_DELAY_BUCKETS - 1]);
+    store_relaxed(&p->delay_sum, load_relaxed(&p->delay_sum) + delay);
+}
+
+struct m *g_requeue(struct m *m, enum queue queue)
+{
+    struct g *g = load_relaxed(&m->curg);
+
+    m->requeue = g;
+    m->requeue_to = queue;
+    store_relaxed(&g->state, GMP_G_RUNNABLE);
+    return g_switch(m, g, NULL);
+}
+
+void g_ready_in_group(struct g *g)
+{
+    if (g->pinned)
+        lease_ready_pinned(g);
+    else
+        share_enqueue(g, load_relaxed(&g->heavy) ? QUEUE_READY : QUEUE_PROMPT);
+}
+
+void g_ready_far(struct g *g)
+{
+    sched_lock();
+    g_ready_in_group(g);
+    p_wake();
+    sched_unlock();
+}
+
+void g_ready_all(struct m *m, struct glist *gs)
+{
+    struct glist far = {0};
+
+    for (struct g *g; (g = glist_pop(gs));) {
+        if (g_is_local(m, g)) {
+            g_mark_runnable(m->p, g);
+            p_push(m->p, g);
+        } else {
+            glist_push(&far, g);
+        }
+    }
+    /* On g0 the first of them is this P's own to run. */
+    if (m && p_backlog(m->p) > (load_relaxed(&m->curg) ? 0 : 1))
+        p_offer_work();
+
+    while (far.head) {
+        sched_lock();
+        for (uint32_t i = 0; i < RUNQ_CAP && far.head; i++)
+            g_ready_in_group(glist_pop(&far));
+        p_wake();
+        sched_unlock();
+    }
+}

@@ -1,0 +1,353 @@
+/* share.c: weighted fair queueing over groups, and the order of each group's own queues.
+ *
+ * A P serves one group at a time, so sharing costs nothing between the moments when it chooses. Each group's
+ * virtual time is its CPU use divided by its weight, and the lowest goes next. The virtual clock is what a
+ * group would have reached had it always got its exact share.
+ */
+#include "sched/share.h"
+
+#include "sched/pool.h"
+
+enum {
+    /* A group stops starting goroutines when it keeps this many times the threads that are left, and stops
+     * resuming them at the second figure. So it can never take the last ones from other groups. */
+    START_SHARE = 4,
+    RESUME_SHARE = 8,
+    /* How far, in slices for each P, a group may run ahead of or fall behind the virtual clock. */
+    MAX_DRIFT = 4,
+};
+
+static gmp_group *heap[MAX_GROUPS + 1]; /* from 1 */
+static size_t heap_length;
+static gmp_group *stalled;
+static int64_t virtual_clock, active_weight, total_queued;
+static uint64_t arrivals;
+
+static bool goes_before(const gmp_group *a, const gmp_group *b)
+{
+    return a->virtual_time != b->virtual_time ? a->virtual_time < b->virtual_time : a->arrival < b->arrival;
+}
+
+static void heap_place(gmp_group *group, size_t index)
+{
+    heap[index] = group;
+    group->heap_index = index;
+}
+
+static void heap_settle(gmp_group *group, size_t index)
+{
+    for (; index > 1 && goes_before(group, heap[index / 2]); index /= 2)
+        heap_place(heap[index / 2], index);
+    for (size_t child = 2 * index; child <= heap_length; index = child, child *= 2) {
+        child += child < heap_length && goes_before(heap[child + 1], heap[child]);
+        if (!goes_before(heap[child], group))
+            break;
+        heap_place(heap[child], index);
+    }
+    heap_place(group, index);
+}
+
+static void heap_remove(gmp_group *group)
+{
+    gmp_group *last = heap[heap_length--];
+
+    if (last != group)
+        heap_settle(last, group->heap_index);
+    group->heap_index = 0;
+}
+
+/* Brings the heap and the active weight in line with the group's queues and Ps. */
+static void refresh(gmp_group *group)
+{
+    size_t queued = 0;
+
+    for (int queue = 0; queue < QUEUE_COUNT; queue++)
+        queued += group->queues[queue].length;
+    if (group->serving == 0 && queued > 0 && load_relaxed(&group->queued) == 0)
+        group->unserved_since = sched.now;
+    total_queued += (int64_t)(queued - load_relaxed(&group->queued));
+    store_relaxed(&group->queued, queued);
+
+    bool competes = queued > 0 && !group->stalled;
+    bool active = competes || group->serving > 0;
+    if (active != group->active) {
+        group->active = active;
+        active_weight += active ? group->weight : -(int64_t)group->weight;
+        /* Idle time earns one slice at most: enough to go ahead of those that have been busy. */
+        if (active && group->virtual_time < virtual_clock - SLICE)
+            group->virtual_time = virtual_clock - SLICE;
+    }
+
+    if (competes && !group->heap_index) {
+        group->arrival = arrivals++;
+        heap_settle(group, ++heap_length);
+    } else if (!competes && group->heap_index) {
+        heap_remove(group);
+    }
+    if (load_relaxed(&sched.groups_queued) != (heap_length > 0))
+        store_relaxed(&sched.groups_queued, heap_length > 0);
+}
+
+void share_unstall(void)
+{
+    while (stalled) {
+        gmp_group *group = stalled;
+
+        stalled = group->next_stalled;
+        group->stalled = false;
+        refresh(group);
+    }
+}
+
+static void note_queues_changed(gmp_group *group)
+{
+    if (group->stalled)
+        share_unstall();
+    else
+        refresh(group);
+}
+
+static struct glist *prepare_enqueue(struct g *g, enum queue queue)
+{
+    store_relaxed(&g->state, GMP_G_RUNNABLE);
+    g->ready_at = sched.now;
+    return &g->group->queues[queue];
+}
+
+void share_enqueue(struct g *g, enum queue queue)
+{
+    glist_push(prepare_enqueue(g, queue), g);
+    note_queues_changed(g->group);
+}
+
+void share_enqueue_front(struct g *g, enum queue queue)
+{
+    glist_push_front(prepare_enqueue(g, queue), g);
+    note_queues_changed(g->group);
+}
+
+static void join(struct glist *queue, struct glist *more, bool in_front)
+{
+    if (in_front)
+        glist_append(more, queue);
+    glist_append(queue, more);
+}
+
+void share_enqueue_sorted(gmp_group *group, struct sorted_gs *gs, bool in_front)
+{
+    join(&group->queues[QUEUE_READY], &gs->ready, in_front);
+    join(&group->queues[QUEUE_FRESH], &gs->fresh, in_front);
+    note_queues_changed(group);
+}
+
+static bool keeps_too_many_threads(const gmp_group *group, int share)
+{
+    return group->held > 0 && group->held >= share * (sched.held_limit - sched.held);
+}
+
+bool share_lacks_threads(const gmp_group *group)
+{
+    return keeps_too_many_threads(group, START_SHARE);
+}
+
+bool share_lacks_stacks(const gmp_group *group)
+{
+    const struct g *g = group->queues[QUEUE_FRESH].head;
+
+    return g && stack_pool_exhausted(g->wants_main_stack);
+}
+
+void share_count_held(gmp_group *group, int change)
+{
+    group->held += change;
+    sched.held += change;
+    if (change < 0)
+        share_unstall();
+}
+
+static bool may_run(const gmp_group *group, enum queue queue)
+{
+    if (!group->queues[queue].head)
+        return false;
+    if (queue == QUEUE_FRESH)
+        return !share_lacks_threads(group) && !share_lacks_stacks(group);
+    return queue == QUEUE_HELD || !keeps_too_many_threads(group, RESUME_SHARE);
+}
+
+static enum queue oldest_long_runner(const gmp_group *group)
+{
+    const struct g *held = group->queues[QUEUE_HELD].head;
+
+    if (may_run(group, QUEUE_SPENT) && (!held || group->queues[QUEUE_SPENT].head->ready_at < held->ready_at))
+        return QUEUE_SPENT;
+    return held ? QUEUE_HELD : QUEUE_NONE;
+}
+
+/* Long runners and the rest share the group's time evenly: a preempted goroutine may hold a libc lock, so it
+ * cannot wait behind a million others, nor they a slice each behind it. QUEUE_READY stands for the rest. */
+static enum queue due_queue(const gmp_group *group)
+{
+    bool prompt = may_run(group, QUEUE_PROMPT);
+    const struct g *held = group->queues[QUEUE_HELD].head;
+
+    if (prompt && !group->prompt_went_last)
+        return QUEUE_PROMPT;
+    if (held && held->stack->m->interrupted)
+        return QUEUE_HELD;
+
+    enum queue long_runner = oldest_long_runner(group);
+    if (!prompt && !may_run(group, QUEUE_READY) && !may_run(group, QUEUE_FRESH))
+        return long_runner;
+    if (long_runner != QUEUE_NONE && group->long_runners_lead <= 0 && !group->just_preempted)
+        return long_runner;
+    return QUEUE_READY;
+}
+
+gmp_group *share_peek(void)
+{
+    while (heap_length > 0 && due_queue(heap[1]) == QUEUE_NONE) {
+        gmp_group *group = heap[1];
+
+        group->stalled = true;
+        group->next_stalled = stalled;
+        stalled = group;
+        refresh(group);
+    }
+    return heap_length > 0 ? heap[1] : NULL;
+}
+
+gmp_group *share_next(enum queue *ret_queue)
+{
+    gmp_group *group = share_peek();
+    bool resting = sched.serving >= sched.allowed;
+
+    /* Light goroutines may borrow a resting P. */
+    if (!group || (resting && (sched.serving >= load_relaxed(&sched.procs) || !may_run(group, QUEUE_PROMPT))))
+        return NULL;
+    *ret_queue = resting ? QUEUE_PROMPT : due_queue(group);
+    return group;
+}
+
+static void move_up_to(struct glist *to, gmp_group *group, enum queue queue, size_t count)
+{
+    if (may_run(group, queue))
+        for (struct g *g; count > 0 && (g = glist_pop(&group->queues[queue])); count--)
+            glist_push(to, g);
+}
+
+static void move_mixed_batch(struct glist *batch, gmp_group *group, enum fetch how)
+{
+    static const size_t sizes[] = {[FETCH_TOP_UP] = RUNQ_CAP / 16,
+                                   [FETCH_ONE] = 1,
+                                   [FETCH_REFILL] = RUNQ_CAP * 3 / 8,
+                                   [FETCH_NEW_TURN] = RUNQ_CAP / 4};
+
+    move_up_to(batch, group, QUEUE_PROMPT, sizes[how]);
+    move_up_to(batch, group, QUEUE_READY, sizes[how]);
+    move_up_to(batch, group, QUEUE_FRESH, how == FETCH_NEW_TURN || !batch->head ? sizes[how] : 1);
+}
+
+struct glist share_fetch(gmp_group *group, enum queue queue, enum fetch how)
+{
+    struct glist batch = {0};
+
+    if (queue == QUEUE_READY)
+        move_mixed_batch(&batch, group, how);
+    else
+        move_up_to(&batch, group, queue, queue == QUEUE_PROMPT ? RUNQ_CAP / 4 : 1);
+    group->prompt_went_last = queue == QUEUE_PROMPT;
+    if (queue != QUEUE_PROMPT)
+        group->just_preempted = false;
+    note_queues_changed(group);
+    return batch;
+}
+
+struct glist share_take_fresh(gmp_group *group)
+{
+    struct glist fresh = {0};
+
+    glist_append(&fresh, &group->queues[QUEUE_FRESH]);
+    note_queues_changed(group);
+    return fresh;
+}
+
+static int64_t spawned_less_exited(const struct p *p)
+{
+    return (int64_t)(load_relaxed(&p->spawns) - load_relaxed(&p->exits));
+}
+
+int64_t share_queued(void)
+{
+    return total_queued;
+}
+
+int64_t share_live(const gmp_group *group)
+{
+    int64_t live = group->live;
+
+    FOR_EACH_P(p)
+    if (p->group == group)
+        live += spawned_less_exited(p) - p->live_at_attach;
+    return live;
+}
+
+void share_attach(struct p *p, gmp_group *group, enum queue queue)
+{
+    if (group->serving++ == 0 && load_relaxed(&group->queued) > 0)
+        group->runnable_ns += sched.now - group->unserved_since;
+    sched.serving++;
+    p->group = group;
+    p->serving_long_runner = queue == QUEUE_SPENT || queue == QUEUE_HELD;
+    p->live_at_attach = spawned_less_exited(p);
+    p->slice_start = p->charged_at = sched.now;
+    p->diving = false;
+    refresh(group);
+}
+
+static int64_t clamp(int64_t value, int64_t middle, int64_t reach)
+{
+    return value < middle - reach ? middle - reach : value > middle + reach ? middle + reach : value;
+}
+
+void share_charge(struct p *p)
+{
+    gmp_group *group = p->group;
+    int64_t used = sched.now - p->charged_at;
+    int64_t virtual_slice = SLICE * GMP_DEFAULT_WEIGHT / group->weight;
+
+    p->charged_at = sched.now;
+    p->busy_ns += used;
+    group->cpu_ns += used;
+    group->long_runners_lead =
+        clamp(group->long_runners_lead + (p->serving_long_runner ? used : -used), 0, SLICE);
+
+    virtual_clock += used * GMP_DEFAULT_WEIGHT / active_weight;
+    group->virtual_time =
+        clamp(group->virtual_time + used * GMP_DEFAULT_WEIGHT / group->weight, virtual_clock,
+              SLICE + virtual_slice * MAX_DRIFT * load_relaxed(&sched.procs));
+    if (group->heap_index)
+        heap_settle(group, group->heap_index);
+}
+
+void share_detach(struct p *p)
+{
+    gmp_group *group = p->group;
+
+    share_charge(p);
+    group->live += spawned_less_exited(p) - p->live_at_attach;
+    group->waits.external += p->waits.external;
+    group->waits.shared += p->waits.shared;
+    p->waits = (struct wait_counts){0};
+    p->group = NULL;
+    group->serving--;
+    group->unserved_since = sched.now;
+    sched.serving--;
+    refresh(group);
+}
+
+void share_set_weight(gmp_group *group, unsigned weight)
+{
+    if (group->active)
+        active_weight += (int64_t)weight - group->weight;
+    group->weight = weight;
+}

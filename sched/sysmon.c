@@ -1,0 +1,338 @@
+/* sysmon.c: looks at every running P once a millisecond, and sleeps while none runs.
+ *
+ * It first asks a goroutine to give way. One that does not is signalled when its slice is over, and loses its
+ * P at once if a light goroutine is waiting or if its thread is asleep.
+ */
+#include "sched/lease.h"
+#include "sched/monitor.h"
+#include "sched/netpoll.h"
+#include "sched/preempt.h"
+#include "sched/share.h"
+#include "sched/thread.h"
+#include "sched/wait.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define TICK GMP_MILLISECOND
+#define QUICK_TICK (60 * GMP_MICROSECOND)
+#define IDLE_TICK GMP_SECOND
+#define PUBLISH_PERIOD (10 * GMP_MILLISECOND)
+/* A P that is switching goroutines gets this long to fire its own timers. */
+#define TIMER_GRACE (500 * GMP_MICROSECOND)
+/* CPU used without a switch that makes a goroutine heavy. */
+#define HEAVY_RUN GMP_MILLISECOND
+/* How far ahead of a waiting group another may get within a slice, at the default weight. */
+#define FAIRNESS_GRAIN (3 * GMP_MILLISECOND)
+enum { QUICK_TICKS_AFTER_TAKE = 16, IDLE_TICKS_BEFORE_SLEEP = 2 };
+
+/* What sysmon has seen of a P. */
+struct watch {
+    struct m *m;
+    uint64_t progress;
+    int64_t unchanged_since;
+    int64_t stuck;                 /* time with no switch; 0 if there was one since the last look */
+    int64_t cpu_read, cpu_read_at; /* of the M, while stuck */
+    int64_t burned;                /* CPU it used while stuck */
+    bool asleep;
+};
+
+static struct watch watches[GMP_MAX_PROCS];
+static int quick_ticks;
+
+static uint64_t progress_of(const struct p *p)
+{
+    return load_relaxed(&p->switches) + load_relaxed(&p->syscalls);
+}
+
+static bool thread_is_asleep(pid_t tid)
+{
+    char path[48];
+    char text[128];
+
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", tid);
+    if (text_file_read(path, text, sizeof text) < 0)
+        return false;
+
+    const char *name_end = strrchr(text, ')');
+    return name_end && (strncmp(name_end, ") S", 3) == 0 || strncmp(name_end, ") D", 3) == 0);
+}
+
+/* A CPU clock that stands still may only mean that the kernel is running another thread, so /proc decides. */
+static void probe_stuck_thread(struct watch *watch, int64_t now, bool others_wait)
+{
+    int64_t cpu = clock_read(load_relaxed(&watch->m->cpu_clock));
+    int64_t used = watch->cpu_read ? cpu - watch->cpu_read : 0;
+    bool computing = used > (now - watch->cpu_read_at) / 2;
+
+    watch->burned += used;
+    watch->cpu_read = cpu;
+    watch->cpu_read_at = now;
+    watch->asleep = !computing && (others_wait || watch->stuck >= SLICE) &&
+                    thread_is_asleep(load_relaxed(&watch->m->tid));
+}
+
+/* With no lock held. */
+static void observe(const struct p *p, int64_t now)
+{
+    struct watch *watch = &watches[p - all_ps];
+    struct m *m = load_acquire(&p->m);
+    uint64_t progress = progress_of(p);
+
+    if (!m || m != watch->m || progress != watch->progress) {
+        *watch = (struct watch){.m = m, .progress = progress, .unchanged_since = now};
+        return;
+    }
+    watch->stuck = now - watch->unchanged_since;
+    watch->asleep = false;
+    if (load_relaxed(&m->curg) && load_relaxed(&m->state) == GMP_M_RUNNING)
+        probe_stuck_thread(watch, now, p_backlog(p) > 0 || load_relaxed(&sched.groups_queued));
+}
+
+/* Wakes the goroutines whose timers and descriptors nobody is attending to. Returns when to look again. */
+static int64_t wake_neglected(int64_t now)
+{
+    struct woken woken = {0};
+    int64_t next = GMP_FOREVER;
+
+    FOR_EACH_P(p)
+    {
+        const struct watch *watch = &watches[p - all_ps];
+        const struct g *g = watch->m ? load_relaxed(&watch->m->curg) : NULL;
+        bool switching = watch->m && watch->stuck == 0 && !(g && load_relaxed(&g->heavy));
+        bool attended = watch->m ? switching : load_relaxed(&sched.poller) != NULL;
+
+        if (timer_heap_earliest(&p->timers) <= now - (attended ? TIMER_GRACE : 0))
+            timer_heap_fire(&p->timers, now, &woken);
+        if (!attended && timer_heap_earliest(&p->timers) < next)
+            next = timer_heap_earliest(&p->timers);
+    }
+    netpoll_check_if_neglected(&woken);
+    woken_deliver(NULL, &woken);
+    return next;
+}
+
+/* The watch of a P that serves a group, brought up to date under the lock; otherwise NULL. */
+static struct watch *current_watch(const struct p *p)
+{
+    struct watch *watch = &watches[p - all_ps];
+
+    if (!p->group)
+        return NULL;
+    if (watch->m != load_relaxed(&p->m) || watch->progress != progress_of(p))
+        *watch = (struct watch){
+            .m = load_relaxed(&p->m), .progress = progress_of(p), .unchanged_since = sched.now};
+    return watch;
+}
+
+static bool is_asked(const struct m *m)
+{
+    return load_relaxed(&m->attention) & ATTENTION_YIELD;
+}
+
+static bool runs_heavy_goroutine(const struct m *m)
+{
+    const struct g *g = load_relaxed(&m->curg);
+
+    return g && load_relaxed(&g->heavy);
+}
+
+static void force_off(struct watch *watch)
+{
+    struct m *m = watch->m;
+
+    if (settings.async_preempt_off)
+        return;
+    /* The signal may be blocked, or unsafe on this kernel. */
+    if (!preempt_can_signal(m) || watch->burned >= 2 * SLICE)
+        lease_take(m, GMP_M_PREEMPTED, false);
+    if (m->p)
+        lease_ask(m, ATTENTION_YIELD | ATTENTION_FORCE);
+}
+
+static bool take_from_sleeper(const struct p *p, const struct watch *watch, bool wanted)
+{
+    bool announced = load_relaxed(&watch->m->state) == GMP_M_SYSCALL;
+    bool sleeping = announced ? watch->stuck > 0 && (wanted || watch->stuck >= SLICE) : watch->asleep;
+
+    if (!sleeping || !lease_take(load_relaxed(&p->m), announced ? GMP_M_SYSCALL : GMP_M_BLOCKED, false))
+        return false;
+    if (wanted)
+        quick_ticks = QUICK_TICKS_AFTER_TAKE;
+    return true;
+}
+
+static void police(struct p *p, struct watch *watch, bool must_stop)
+{
+    const gmp_group *next = share_peek();
+    const gmp_group *own = p->group;
+    struct g *g = load_relaxed(&watch->m->curg);
+    bool has_backlog = p_backlog(p) > 0;
+
+    if (take_from_sleeper(p, watch, has_backlog || next || must_stop))
+        return;
+    if (g && watch->burned >= HEAVY_RUN)
+        store_relaxed(&g->heavy, true);
+    if (has_backlog && watch->stuck > 0)
+        p_wake_thief();
+
+    bool slice_over = sched.now - p->slice_start >= SLICE;
+    bool rival =
+        next && (next == own || next->virtual_time <= own->virtual_time - (slice_over ? 0 : FAIRNESS_GRAIN));
+    if (!must_stop && !(slice_over ? rival || has_backlog : rival && next != own))
+        return;
+    lease_ask(watch->m, ATTENTION_YIELD);
+
+    bool computing = watch->stuck > 0 || runs_heavy_goroutine(watch->m);
+    if (load_relaxed(&watch->m->state) == GMP_M_RUNNING &&
+        (must_stop ? computing : slice_over && watch->stuck >= SLICE - 2 * TICK))
+        force_off(watch);
+}
+
+/* The P that a light goroutine of `group` should get: the most overserved, and of those one that will answer.
+ */
+static struct watch *choose_p_to_interrupt(const gmp_group *group)
+{
+    struct watch *best = NULL;
+    int64_t best_time = 0;
+
+    FOR_EACH_P(p)
+    {
+        struct watch *watch = current_watch(p);
+
+        if (!watch || p->group->virtual_time < group->virtual_time)
+            continue;
+        if (!best || p->group->virtual_time > best_time ||
+            (p->group->virtual_time == best_time &&
+             (is_asked(watch->m) != is_asked(best->m) ? is_asked(watch->m) : watch->stuck < best->stuck))) {
+            best = watch;
+            best_time = p->group->virtual_time;
+        }
+    }
+    return best;
+}
+
+/* True if one is still waiting and it is worth looking again soon. */
+static bool serve_prompt_goroutines(void)
+{
+    const gmp_group *group = share_peek();
+
+    if (!group || !group->queues[QUEUE_PROMPT].head || sched.idle_ps || sched_spinning() > 0)
+        return false;
+
+    struct watch *watch = choose_p_to_interrupt(group);
+    if (!watch)
+        return false;
+
+    struct m *m = watch->m;
+    bool ignored_request = is_asked(m);
+    lease_ask(m, ATTENTION_YIELD);
+    if (settings.async_preempt_off || !sched.idle_ms || !(runs_heavy_goroutine(m) || watch->stuck > 0))
+        return false;
+    if (!ignored_request || !(runs_heavy_goroutine(m) || watch->stuck >= HEAVY_RUN))
+        return true;
+    /* The signal would come only at the next kernel tick. */
+    return !lease_take(m, GMP_M_PREEMPTED, sched.now - m->p->slice_start < SLICE);
+}
+
+static void police_all(void)
+{
+    int excess = sched.serving - sched.allowed;
+
+    FOR_EACH_P(p)
+    if (p->group)
+        share_charge(p);
+    for (int id = load_relaxed(&sched.procs_used) - 1; id >= 0; id--) {
+        struct p *p = &all_ps[id];
+        struct watch *watch = current_watch(p);
+
+        p->unyield_ns = watch ? watch->stuck : 0;
+        if (watch)
+            police(p, watch, excess-- > 0 || id >= load_relaxed(&sched.procs));
+    }
+}
+
+/* The first version of the kernel's struct, which glibc does not declare. */
+struct sched_attributes {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+};
+
+/* From Linux 6.12, asking for short turns lets a thread run as soon as it wakes, even with every CPU busy. */
+static void ask_for_prompt_wakeups(void)
+{
+    struct sched_attributes attributes = {0};
+
+    prctl(PR_SET_TIMERSLACK, GMP_MICROSECOND);
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = 100 * GMP_MICROSECOND;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
+/* Returns, with sched.lock held, when to look next. */
+static int64_t look(void)
+{
+    int64_t now = gmp_now();
+    int64_t since_last = now - atomic_exchange_explicit(&sched.coarse_now, now, memory_order_relaxed);
+
+    FOR_EACH_P(p)
+    observe(p, now);
+    pace_measure();
+
+    int64_t next_timer = wake_neglected(now);
+    sched_lock();
+    sched.spinning_ns += (sched_spinning() - (sched.napper != NULL)) * (since_last > 0 ? since_last : 0);
+    pace_apply();
+    police_all();
+    bool hurry = serve_prompt_goroutines() || quick_ticks > 0;
+    quick_ticks -= quick_ticks > 0;
+
+    p_wake();
+    if (sched.idle_ps && !load_relaxed(&sched.poller) && sched_spinning() == 0)
+        thread_wake_idle(false);
+    if (hurry || next_timer < sched.now + QUICK_TICK)
+        return sched.now + QUICK_TICK;
+    return next_timer < sched.now + TICK ? next_timer : sched.now + TICK;
+}
+
+static bool all_is_idle(void)
+{
+    return sched.owned == 0 && load_relaxed(&sched.poller) && !load_relaxed(&sched.groups_queued);
+}
+
+void *sysmon_main(__attribute__((unused)) void *unused)
+{
+    int64_t published_at = 0;
+    int idle_ticks = 0;
+
+    pthread_setname_np(pthread_self(), "gmp-sysmon");
+    ask_for_prompt_wakeups();
+    memset(watches, 0, (size_t)load_relaxed(&sched.procs_used) * sizeof *watches);
+    pace_reset();
+    for (bool stopping = false; !stopping;) {
+        int64_t next = look();
+
+        idle_ticks = all_is_idle() ? idle_ticks + (idle_ticks < IDLE_TICKS_BEFORE_SLEEP) : 0;
+        sched.sysmon_asleep = idle_ticks == IDLE_TICKS_BEFORE_SLEEP;
+        if (sched.sysmon_asleep || sched.now - published_at >= PUBLISH_PERIOD) {
+            stats_publish();
+            published_at = sched.now;
+        }
+        if (!sched.stopping)
+            bell_wait(&sched.sysmon_bell, sched.sysmon_asleep ? sched.now + IDLE_TICK : next);
+        if (!sched.sysmon_asleep && idle_ticks == IDLE_TICKS_BEFORE_SLEEP)
+            idle_ticks = 0;
+        sched.sysmon_asleep = false;
+        stopping = sched.stopping;
+        sched_unlock();
+    }
+    return NULL;
+}
