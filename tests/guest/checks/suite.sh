@@ -1,19 +1,29 @@
 # shellcheck shell=bash
-# Runs CTest tests that were built outside, each in a delegated cgroup. tests.sh has a `ctest_check` line for each.
+# Runs CTest tests that were built outside. tests.sh has an add_check line for each.
 source ./lib.sh
+export GMPD_TEST_SHRINK=10
 
 diagnose() {
     :
 }
 
-# ctest_check NAME [VARIABLE=VALUE...] COMMAND...
-ctest_check() {
-    eval "check_$1() {
-        systemd-run --quiet --pipe -p Delegate=yes -p OOMPolicy=continue -p TasksMax=infinity \
-            env GMPD_TEST_DELEGATED=1 $(printf '%q ' "${@:2}")
-    }"
+in_delegated_cgroup() {
+    systemd-run --quiet --pipe -p Delegate=yes -p OOMPolicy=continue env GMPD_TEST_DELEGATED=1 "$@"
 }
 
+# Only the root may hold a process and also give its children controllers.
+in_root_cgroup() {
+    echo $BASHPID >/sys/fs/cgroup/cgroup.procs
+    env "$@"
+}
+
+# add_check NAME RUNNER [VARIABLE=VALUE...] COMMAND...
+add_check() {
+    eval "check_$1() { $(printf '%q ' "${@:2}"); }"
+}
+
+# systemd enables the cpu controller only while a unit uses it.
+systemctl set-property --runtime payload.service CPUWeight=100
 # shellcheck source=/dev/null
 source ./tests.sh
 run_checks

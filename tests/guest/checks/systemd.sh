@@ -175,7 +175,7 @@ check_command_gets_its_cpus_and_reports_usage() {
     id=$(gmpctl submit --cpus 0.5 exec sh -c 'cat "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/cpu.max"')
     gmpctl wait "$id"
     says '^50000 100000$' gmpctl logs "$id"
-    job_is "$id" '.cpu_seconds > 0 and .peak_memory > 0'
+    job_is "$id" '.cpu_time > 0 and .peak_memory > 0'
 }
 
 check_cancel_kills_every_descendant() {
