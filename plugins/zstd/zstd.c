@@ -1,0 +1,180 @@
+/* zstd.c: `zstd [-d] [-LEVEL] PATH...` writes PATH.zst beside each file, or with -d restores PATH.
+ *
+ * No file is ever replaced or removed. A target that already holds the same data counts as done, so a job
+ * that was interrupted can run again.
+ */
+#include "compress.h"
+#include "decompress.h"
+#include "output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#define SUFFIX ".zst"
+#define USAGE "usage: zstd [-d] [-LEVEL] PATH..., with LEVEL from 1 to 19"
+
+/* Most of the files in progress are waiting for a batched sync. */
+enum { CONCURRENCY = 128, HIGHEST_LEVEL = 19 };
+
+struct task {
+    bool decompress;
+    int level;
+    gmp_semaphore streams;
+    struct syncer syncer;
+};
+
+/* The length of the path without SUFFIX, or 0 if its name is not something followed by that. */
+static size_t stem_length(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+
+    return dot && dot > path && dot[-1] != '/' && strcmp(dot, SUFFIX) == 0 ? (size_t)(dot - path) : 0;
+}
+
+static bool accept_file(void *context, const char *path)
+{
+    const struct task *task = context;
+
+    return task->decompress == (stem_length(path) > 0);
+}
+
+static int check_existing(struct task *task, struct tree_file *file, int source, const char *target)
+{
+    int existing = gmp_open(target, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    struct stat status;
+    int r = -EEXIST;
+
+    if (existing < 0)
+        return existing == -ENOENT ? existing
+                                   : tree_file_fail(file, existing, "%s: %s", target, strerror(-existing));
+    if (fstat(existing, &status) == 0 && S_ISREG(status.st_mode))
+        r = task->decompress ? decompress_compare(&task->streams, source, existing, file)
+                             : decompress_compare(&task->streams, existing, source, file);
+    gmp_close(existing);
+
+    if (r == -EEXIST || (r == -EBADMSG && !task->decompress))
+        return tree_file_fail(file, -EEXIST, "%s exists and holds something else; move it away first",
+                              target);
+    return r;
+}
+
+static bool has_changed(int fd, const struct stat *before)
+{
+    struct stat now;
+
+    return fstat(fd, &now) < 0 || now.st_size != before->st_size ||
+           now.st_mtim.tv_sec != before->st_mtim.tv_sec || now.st_mtim.tv_nsec != before->st_mtim.tv_nsec;
+}
+
+static int write_target(struct task *task, struct tree_file *file, int source, const char *target)
+{
+    struct output output;
+    struct stat status;
+
+    if (fstat(source, &status) < 0)
+        return -errno;
+
+    int r = output_create(&output, target);
+    if (r < 0)
+        return r;
+    r = task->decompress ? decompress_file(&task->streams, source, output.fd, file)
+                         : compress_file(source, status.st_size, output.fd, task->level);
+    if (r == 0 && has_changed(source, &status))
+        r = tree_file_fail(file, -EAGAIN, "changed while it was being read");
+    if (r == 0)
+        r = output_publish(&output, &status, &task->syncer);
+    output_close(&output);
+    return r;
+}
+
+static int convert(struct task *task, struct tree_file *file, int source, const char *target)
+{
+    int r = check_existing(task, file, source, target);
+
+    if (r != -ENOENT)
+        return r;
+    r = write_target(task, file, source, target);
+
+    /* Another job, or this one given the file twice, got there first. */
+    if (r == -EEXIST && lseek(source, 0, SEEK_SET) == 0) {
+        r = check_existing(task, file, source, target);
+        if (r == -ENOENT) /* a dangling link */
+            r = -EEXIST;
+    }
+    return r < 0 && !file->problem ? tree_file_fail(file, r, "cannot make %s: %s", target, strerror(-r)) : r;
+}
+
+static int process_file(void *context, struct tree_file *file)
+{
+    struct task *task = context;
+    size_t length = task->decompress ? stem_length(file->path) : strlen(file->path);
+    char target[PATH_MAX + sizeof SUFFIX];
+
+    if (length == 0)
+        return tree_file_fail(file, -EINVAL, "the name does not end in " SUFFIX);
+
+    int source = tree_file_open(file);
+    if (source < 0)
+        return source;
+    snprintf(target, sizeof target, "%.*s%s", (int)length, file->path, task->decompress ? "" : SUFFIX);
+
+    int r = convert(task, file, source, target);
+    gmp_close(source);
+    return r;
+}
+
+static bool parse_option(struct task *task, const char *option)
+{
+    if (strcmp(option, "-d") == 0 || strcmp(option, "--decompress") == 0)
+        return task->decompress = true;
+
+    char *end;
+    long level = strtol(option + 1, &end, 10);
+
+    task->level = (int)level;
+    return !*end && level >= 1 && level <= HIGHEST_LEVEL;
+}
+
+static int zstd(gmpd_job *job, int argc, char **argv)
+{
+    struct task task = {.level = ZSTD_CLEVEL_DEFAULT};
+    char **paths = gmpd_alloc(job, (size_t)argc * sizeof *paths);
+    bool only_paths = false;
+    size_t count = 0;
+
+    if (!paths)
+        return -ENOMEM;
+    for (int i = 1; i < argc; i++) {
+        if (only_paths || argv[i][0] != '-')
+            paths[count++] = argv[i];
+        else if (strcmp(argv[i], "--") == 0)
+            only_paths = true;
+        else if (!parse_option(&task, argv[i]))
+            return gmpd_fail_permanently(job, "unknown option \"%s\"; " USAGE, argv[i]);
+    }
+    if (count == 0)
+        return gmpd_fail_permanently(job, "no path given; " USAGE);
+
+    const struct tree_work work = {
+        .job = job,
+        .type = argv[0],
+        .concurrency = CONCURRENCY,
+        .context = &task,
+        .accept = accept_file,
+        .process = process_file,
+    };
+
+    gmp_semaphore_release(&task.streams, 2 * (uint32_t)gmp_procs());
+    compress_begin();
+
+    int r = tree_run(&work, paths);
+    compress_end();
+    return r;
+}
+GMPD_PLUGIN("zstd", zstd);
