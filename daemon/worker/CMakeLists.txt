@@ -6,7 +6,8 @@ gmpd_library(gmpd_executor
         plugin_set.c runners.c standalone.c workers.c
     LIBS gmpd_link gmpd_cgroup gmpd_systemd ev m)
 target_compile_definitions(gmpd_executor PRIVATE GMPD_PRIVATE_DIR="${GMPD_PRIVATE_DIR}")
-add_dependencies(gmpd_executor gmpd-runner gmpd-symbolize)
+add_dependencies(gmpd_executor gmpd-runner gmpd-symbolize gmpd-worker)
+add_subdirectory(process)
 
 pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET GLOBAL libdw)
 gmpd_library(gmpd_symbols SOURCES symbols.c LIBS PkgConfig::LIBDW)

@@ -1,0 +1,241 @@
+/* The first thread to crash does, in this order, what is most needed and least likely to fail: it names the
+ * culprit, has the link thread send the output and results so far, and then takes a backtrace. Later ones
+ * wait for the end; their jobs run again. Nothing here takes a lock or allocates. */
+#include "daemon/worker/process/crash.h"
+
+#include "base/cleanup.h"
+#include "daemon/worker/process/backtrace.h"
+#include "daemon/worker/process/mailbox.h"
+#include "daemon/worker/process/plugins.h"
+#include "daemon/worker/processes.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+enum { MAX_FRAMES = 64, FLUSH_PATIENCE_MS = 2000, LAST_RESORT_SECONDS = 20, SIGNAL_STACK_SIZE = 64 * 1024 };
+
+static struct crash_record *record;
+static pid_t worker, supervisor;
+static void (*libc_exit)(int);
+
+static _Noreturn void end_process(int exit_code)
+{
+    for (;;)
+        syscall(SYS_exit_group, exit_code);
+}
+
+static bool is_descendant(const struct process *process, const void *context)
+{
+    (void)context;
+    return process->session == worker || process->parent == worker;
+}
+
+void worker_exit(int exit_code)
+{
+    /* A living supervisor sweeps up after us. */
+    if (exit_code != 0 || getppid() != supervisor)
+        processes_kill_all(is_descendant, NULL);
+    end_process(exit_code);
+}
+
+static void become_the_crashing_thread(void)
+{
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+    sigset_t blocked;
+
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGALRM);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    if (atomic_flag_test_and_set(&taken)) {
+        for (;;)
+            pause();
+    }
+    signal(SIGALRM, SIG_DFL);
+    alarm(LAST_RESORT_SECONDS);
+}
+
+static void flush_link(void)
+{
+    if (mailbox.event_fd < 0)
+        return;
+    atomic_store(&mailbox.crashing, true);
+    mailbox_ring(true);
+    for (int waited = 0; waited < FLUSH_PATIENCE_MS && !atomic_load(&mailbox.frozen); waited++)
+        poll(NULL, 0, 1);
+}
+
+/* Leaves out the frames of this file: those before `first`, which is the faulting instruction or the return
+ * address of exit(). Later ones are return addresses, and the call lies just before each. */
+static void take_backtrace(uintptr_t first, bool is_return_address)
+{
+    static struct backtrace_request request;
+    static void *frames[MAX_FRAMES];
+    int count = backtrace(frames, MAX_FRAMES);
+    int at = 0;
+
+    while (at < count && (uintptr_t)frames[at] != first)
+        at++;
+    backtrace_add_address(&request, first - is_return_address);
+    while (++at < count)
+        backtrace_add_address(&request, (uintptr_t)frames[at] - 1);
+    backtrace_symbolize(&request, record->backtrace, sizeof record->backtrace);
+}
+
+static void leave_record(const gmp_fault *fault, int exit_code, const char *cause)
+{
+    const struct gmpd_plugin *plugin = plugins_loading();
+
+    record->culprit = (int64_t)fault->tag;
+    record->exit_code = exit_code;
+    if (plugin)
+        snprintf(record->cause, sizeof record->cause, "could not load plugin \"%.300s\": it %s", plugin->path,
+                 cause);
+    else
+        snprintf(record->cause, sizeof record->cause, "%s", cause);
+    atomic_store(&record->present, true);
+    flush_link();
+}
+
+static uintptr_t program_counter(const ucontext_t *context)
+{
+#if defined(__x86_64__)
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+#else
+    return (uintptr_t)context->uc_mcontext.pc;
+#endif
+}
+
+static void describe_signal(char *text, size_t size, const siginfo_t *info, const gmp_fault *fault)
+{
+    int signal = info->si_signo;
+    bool has_address =
+        (signal == SIGSEGV || signal == SIGBUS) && info->si_code > 0 && info->si_code != SI_KERNEL;
+
+    if (fault->stack_overflow)
+        snprintf(text, size, "crashed with a stack overflow (goroutine %llu has %zu KiB)",
+                 (unsigned long long)fault->goroutine,
+                 (size_t)(fault->stack_high - fault->stack_low + 512) / 1024);
+    else if (has_address)
+        snprintf(text, size, "crashed with SIG%s (%s) at address 0x%zx", sigabbrev_np(signal),
+                 sigdescr_np(signal), (size_t)info->si_addr);
+    else
+        snprintf(text, size, "crashed with SIG%s (%s)", sigabbrev_np(signal), sigdescr_np(signal));
+}
+
+static void on_fatal_signal(int number, siginfo_t *info, void *context)
+{
+    bool sent_from_outside = info->si_code <= 0 && info->si_pid != worker;
+
+    if (getpid() == worker && !sent_from_outside) {
+        gmp_fault fault = {0};
+        char cause[160];
+
+        become_the_crashing_thread();
+        gmp_fault_describe(info->si_code > 0 ? info->si_addr : NULL, &fault);
+        describe_signal(cause, sizeof cause, info, &fault);
+        leave_record(&fault, EXIT_SIGNAL_BASE + number, cause);
+        take_backtrace(program_counter(context), false);
+    }
+
+    /* Die of the signal itself, for the sake of a core dump. */
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+}
+
+/* Returns in a process that a job has forked, which may exit as it likes. */
+static void refuse_exit(int status, const char *call, void *caller)
+{
+    gmp_fault fault = {0};
+    char cause[64];
+
+    if (!record || getpid() != worker)
+        return;
+    become_the_crashing_thread();
+    gmp_fault_describe(NULL, &fault);
+    snprintf(cause, sizeof cause, "called %s(%d)", call, status);
+    leave_record(&fault, status & 0xff, cause);
+    take_backtrace((uintptr_t)caller, true);
+    end_process(1);
+}
+
+/* The worker is the main program, so these take the place of libc's for every plugin and library. */
+GMPD_API void exit(int status)
+{
+    refuse_exit(status, "exit", __builtin_return_address(0));
+    if (!libc_exit)
+        libc_exit = (void (*)(int))dlsym(RTLD_NEXT, "exit");
+    libc_exit(status);
+    end_process(status);
+}
+
+GMPD_API void _exit(int status)
+{
+    refuse_exit(status, "_exit", __builtin_return_address(0));
+    end_process(status);
+}
+
+GMPD_API void _Exit(int status)
+{
+    refuse_exit(status, "_Exit", __builtin_return_address(0));
+    end_process(status);
+}
+
+static void on_libc_exit(int status, void *arg)
+{
+    (void)arg;
+    refuse_exit(status, "exit", __builtin_return_address(0));
+}
+
+void crash_watch_exit(void)
+{
+    on_exit(on_libc_exit, NULL);
+}
+
+static void on_continued(int number)
+{
+    (void)number;
+    if (getpid() == worker && getppid() != supervisor)
+        worker_exit(1);
+}
+
+/* Unlike SIG_IGN, a handler is not passed on to the programs that a job runs. */
+static void on_harmless_signal(int number)
+{
+    (void)number;
+}
+
+void crash_watch(struct crash_record *shared_record, pid_t parent)
+{
+    static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
+    static char signal_stack[SIGNAL_STACK_SIZE];
+    struct sigaction fatal = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    void *frame;
+
+    worker = getpid();
+    supervisor = parent;
+    record = shared_record;
+    libc_exit = (void (*)(int))dlsym(RTLD_NEXT, "exit");
+    backtrace(&frame, 1); /* its first call loads the unwinder */
+    backtrace_prepare();
+
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
+    sigfillset(&fatal.sa_mask);
+    for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+        sigaction(fatal_signals[i], &fatal, NULL);
+
+    struct sigaction continued = {.sa_handler = on_continued, .sa_flags = SA_RESTART | SA_ONSTACK};
+    sigfillset(&continued.sa_mask);
+    sigaction(SIGCONT, &continued, NULL);
+    signal(SIGPIPE, on_harmless_signal);
+    signal(SIGXFSZ, on_harmless_signal);
+    on_continued(SIGCONT);
+}

@@ -1,0 +1,117 @@
+/* `gmpd run` and `gmpd check`, as a shell sees them. */
+#include "tests/support/support.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *plugin_dir;
+static const char *gmpd_run; /* for scripts */
+
+static int install_plugins(void **state)
+{
+    (void)state;
+    plugin_dir = test_scratch_dir();
+    gmpd_run = test_format("%s run --plugin-dir %s", GMPD_PROGRAM, plugin_dir);
+    return test_shell("install -m 644 %s/{probe,faulty}.so %s", TEST_PLUGIN_DIR, plugin_dir).exit_code;
+}
+
+static void test_a_job_gets_the_callers_input_directory_and_environment(void **state)
+{
+    struct test_result result = test_shell("cd /usr && printf abc | COLOUR=red %s describe --help", gmpd_run);
+
+    (void)state;
+    assert_int_equal(result.exit_code, 0);
+    assert_string_equal(result.out, "[describe][--help] id=1 attempt=1 colour=red input=3:abc");
+    assert_string_equal(result.err, "/usr");
+
+    result = test_shell("printf abc | COLOUR=red %s exec sh -c 'cat; echo $COLOUR; exit 4'", gmpd_run);
+    assert_int_equal(result.exit_code, 4);
+    assert_string_equal(result.out, "abcred\n");
+    assert_string_equal(result.err, "");
+}
+
+static void test_follow_ups_run_afterwards_and_give_the_exit_code(void **state)
+{
+    (void)state;
+    assert_string_equal(test_shell("%s follow describe x", gmpd_run).out,
+                        "[describe][x] id=2 attempt=1 colour=- input=2:in"
+                        "[describe][x] id=3 attempt=1 colour=- input=0:");
+    assert_int_equal(test_shell("%s follow exec sh -c 'exit 5'", gmpd_run).exit_code, 5);
+}
+
+static void test_a_crash_is_reported_once(void **state)
+{
+    struct test_result result = test_shell("%s misbehave segfault", gmpd_run);
+    const char *report = strstr(result.err, "gmpd: crashed with SIGSEGV");
+
+    (void)state;
+    assert_int_equal(result.exit_code, 128 + SIGSEGV);
+    assert_contains(result.out, "last words");
+    assert_contains(result.err, "#0  write_to_nowhere");
+    assert_ptr_equal(report, strstr(result.err, "gmpd: "));
+}
+
+static void test_an_unknown_type_gets_a_suggestion(void **state)
+{
+    struct test_result result = test_shell("%s descibe", gmpd_run);
+
+    (void)state;
+    assert_int_equal(result.exit_code, 1);
+    assert_contains(result.err, "unknown job type \"descibe\"");
+    assert_contains(result.err, "Did you mean \"describe\"?");
+}
+
+static void test_output_that_cannot_be_written_fails_the_run(void **state)
+{
+    struct test_result result = test_shell("%s exec echo hello >/dev/full", gmpd_run);
+
+    (void)state;
+    assert_int_equal(result.exit_code, 1);
+    assert_contains(result.err, "could not write the job's output: No space left on device");
+    assert_int_equal(test_shell("%s exec yes | head -1", gmpd_run).exit_code, 128 + SIGPIPE);
+}
+
+static void test_a_signal_cancels_the_job(void **state)
+{
+    struct test_process process = test_spawn(&(struct test_command){
+        .argv = ARGV(GMPD_PROGRAM, "run", "--plugin-dir", plugin_dir, "await", "never")});
+
+    (void)state;
+    WAIT_UNTIL(strchr(test_output_so_far(&process), '\n'));
+    kill(process.pid, SIGTERM);
+
+    struct test_result result = test_finish(&process);
+    assert_int_equal(result.exit_code, 128 + SIGTERM);
+    assert_true(test_process_gone((pid_t)strtol(result.out, NULL, 10)));
+}
+
+static void test_check_lists_the_types_or_names_the_bad_plugin(void **state)
+{
+    const char *other_dir = test_scratch_dir();
+    struct test_result result = test_shell("%s check --plugin-dir %s", GMPD_PROGRAM, plugin_dir);
+
+    (void)state;
+    assert_int_equal(result.exit_code, 0);
+    assert_contains(result.out, "await, chorus, describe, exec");
+
+    assert_int_equal(test_shell("install -m 644 %s/future.so %s", TEST_PLUGIN_DIR, other_dir).exit_code, 0);
+    result = test_shell("%s check --plugin-dir %s", GMPD_PROGRAM, other_dir);
+    assert_int_equal(result.exit_code, 1);
+    assert_contains(result.err, "future.so\": built for plugin ABI 99");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_job_gets_the_callers_input_directory_and_environment),
+        cmocka_unit_test(test_follow_ups_run_afterwards_and_give_the_exit_code),
+        cmocka_unit_test(test_a_crash_is_reported_once),
+        cmocka_unit_test(test_an_unknown_type_gets_a_suggestion),
+        cmocka_unit_test(test_output_that_cannot_be_written_fails_the_run),
+        cmocka_unit_test(test_a_signal_cancels_the_job),
+        cmocka_unit_test(test_check_lists_the_types_or_names_the_bad_plugin),
+    };
+
+    return cmocka_run_group_tests(tests, install_plugins, NULL);
+}
