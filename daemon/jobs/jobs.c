@@ -5,14 +5,14 @@
 
 #include <sys/random.h>
 
-/* A node's id is positive, and exact as a JSON number. */
+/* On a shared store it must differ from that of every daemon that is alive or has left jobs running. */
 static int choose_node_id(struct jobs *jobs, struct error *error)
 {
-    uint64_t bits;
+    uint32_t bits = 0;
 
-    if (getrandom(&bits, sizeof(bits), 0) != sizeof(bits))
+    if (jobs->store->shared && getrandom(&bits, sizeof(bits), 0) != sizeof(bits))
         return error_set(error, -errno, "could not get random bytes: %m");
-    jobs->node = (int64_t)(bits >> 16) + 1;
+    jobs->node = (int64_t)bits + 1;
     return 0;
 }
 

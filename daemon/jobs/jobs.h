@@ -67,6 +67,8 @@ struct jobs_hooks {
     /* For metrics: an attempt is about to run after `waited_ns` in the queue, or has ended. May be NULL. */
     void (*started)(void *context, const struct job *job, int64_t waited_ns);
     void (*ended)(void *context, const struct job *job, int64_t ran_ns);
+    /* Shutdown is about to make its last commit: a call made after this may go unanswered. May be NULL. */
+    void (*closing)(void *context);
 };
 
 struct jobs_options {

@@ -61,6 +61,8 @@ void shutdown_advance(struct jobs *jobs)
     if (jobs->shutdown.stage != SHUTDOWN_RUNNING_OUT || (jobs->unsettled > 0 && !store_is_past_hope(jobs)))
         return;
     jobs->shutdown.stage = SHUTDOWN_LAST_ROUND;
+    if (jobs->hooks.closing)
+        jobs->hooks.closing(jobs->hooks.context);
     ev_timer_stop(jobs->loop, &jobs->retry);
     jobs->heartbeat = jobs->store->shared;
     jobs->look = true;

@@ -28,9 +28,11 @@ static int commit(struct store *store)
     struct sqlite_store *sqlite = sqlite_store_of(store);
     int r = sqlite_store_run(store, "COMMIT", NULL);
 
-    if (r == 0)
-        sqlite->committed_last_id = sqlite->last_id;
-    return r;
+    if (r < 0)
+        return r;
+    sqlite->committed_last_id = sqlite->last_id;
+    sqlite_space_after_commit(sqlite);
+    return 0;
 }
 
 static void rollback(struct store *store)
@@ -40,6 +42,7 @@ static void rollback(struct store *store)
     if (!sqlite3_get_autocommit(sqlite->db))
         sqlite3_exec(sqlite->db, "ROLLBACK", NULL, NULL, NULL);
     sqlite->last_id = sqlite->committed_last_id;
+    sqlite->sole_submission = 0;
     /* On a full disk, a log that has been folded into the file can be written again from its start. */
     sqlite3_wal_checkpoint_v2(sqlite->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
 }
@@ -51,6 +54,8 @@ static void close_store(struct store *store)
     for (size_t i = 0; i < SQLITE_STORE_STATEMENTS; i++)
         sqlite3_finalize(sqlite->prepared[i].statement);
     sqlite3_close(sqlite->db);
+    cleanup_close(&sqlite->reserve_fd);
+    free(sqlite->directory);
     free(sqlite->path);
     free(sqlite);
 }
@@ -341,6 +346,10 @@ static int create_private(struct sqlite_store *store)
 static int open_database(struct sqlite_store *store)
 {
     struct stat status;
+
+    if (!store->directory || !store->path)
+        return error_set(&store->base.error, -ENOMEM, "out of memory");
+
     int r = create_private(store);
     if (r < 0)
         return r;
@@ -353,7 +362,7 @@ static int open_database(struct sqlite_store *store)
     if (result != SQLITE_OK)
         return sqlite_store_fail(store, result);
     sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
-    if ((r = sqlite_store_prepare(store)) < 0)
+    if ((r = sqlite_store_prepare(store)) < 0 || (r = sqlite_define_functions(store)) < 0)
         return r;
     r = sqlite_store_run(&store->base,
                          "SELECT max(ifnull((SELECT max(id) FROM jobs), 0), "
@@ -367,11 +376,13 @@ int sqlite_store_open(const char *state_dir, struct store **ret_store, struct er
 {
     struct sqlite_store *store = calloc(1, sizeof(*store));
 
-    if (!store || asprintf(&store->path, "%s/" SQLITE_STORE_FILE, state_dir) < 0) {
-        free(store);
+    if (!store)
         return error_set(error, -ENOMEM, "out of memory");
-    }
     store->base.ops = &SQLITE_OPS;
+    store->reserve_fd = -1;
+    store->directory = strdup(state_dir);
+    if (asprintf(&store->path, "%s/" SQLITE_STORE_FILE, state_dir) < 0)
+        store->path = NULL;
 
     int r = open_database(store);
     if (r < 0) {
@@ -379,6 +390,7 @@ int sqlite_store_open(const char *state_dir, struct store **ret_store, struct er
         close_store(&store->base);
         return r;
     }
+    sqlite_space_reserve(store);
     *ret_store = &store->base;
     return 0;
 }

@@ -10,8 +10,12 @@ enum { SQLITE_STORE_STATEMENTS = 64 };
 struct sqlite_store {
     struct store base;
     sqlite3 *db;
-    char *path;
+    char *directory, *path;
+    int reserve_fd;
+    bool has_removed;
     int64_t last_id, committed_last_id;
+    int64_t sole_submission; /* no other has a job in `sole_batch`; 0 if none is known */
+    char sole_batch[STORE_NAME_SIZE];
     /* Prepared on first use, and found again by the address of their text. */
     struct {
         const char *sql;
@@ -59,7 +63,13 @@ int sqlite_store_damaged(struct sqlite_store *store, const char *how);
 /* sqlite_schema.c: checks that the file is a sound store that this version can use, and migrates it. */
 int sqlite_store_prepare(struct sqlite_store *store);
 
+/* sqlite_space.c */
+void sqlite_space_reserve(struct sqlite_store *store);
+void sqlite_space_before_removal(struct sqlite_store *store);
+void sqlite_space_after_commit(struct sqlite_store *store);
+
 /* sqlite_jobs.c */
+int sqlite_define_functions(struct sqlite_store *store);
 int sqlite_insert(struct store *store, struct job *const *jobs, size_t count, bool *existed);
 int sqlite_update(struct store *store, struct job *const *jobs, size_t count, bool *applied);
 int sqlite_remove(struct store *store, struct job *const *jobs, size_t count);

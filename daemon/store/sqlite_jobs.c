@@ -13,13 +13,12 @@
 #include <string.h>
 
 #define COLUMNS_WITH(input)                                                                              \
-    "SELECT id, phase, starts, apart, due_at, status, error, queue, type, priority, batch, unique_key, " \
+    "SELECT id, phase, starts, apart, due_at, error, status, queue, type, priority, batch, unique_key, " \
     "options, directory, args, env, " input " FROM jobs "
 #define SELECT_JOBS COLUMNS_WITH("NULL")
 
 /* Up to this many jobs are listed by sorting them; more are dense enough to find by scanning. */
 enum { MAX_SORTED = 20000 };
-enum { MAX_FREE_PAGES = 4096 };
 enum { PACKED_NUMBER = 10, STATUS_NUMBERS = 14, OPTION_NUMBERS = 9 };
 
 static char *pack(char *cursor, const int64_t *numbers, size_t count)
@@ -53,32 +52,36 @@ struct packed_status {
     char bytes[STATUS_NUMBERS * PACKED_NUMBER];
 };
 
-/* Binds phase, starts, apart, due_at, status and error. */
-static void bind_status(struct query *query, const struct job *job, struct packed_status *packed)
+static size_t pack_status(const struct job_status *s, struct packed_status *packed)
 {
-    const struct job_status *s = &job->status;
     const int64_t numbers[STATUS_NUMBERS] = {
         s->attempts,      s->attempts_spent, s->blockers,    s->suspicions,     s->lone_deaths,
         s->exit_code + 1, s->cancelling,     s->node,        s->started_at,     s->finished_at,
         s->cpu_ns,        s->peak_memory,    s->output_size, s->output_dropped,
     };
 
-    query_bind_int(query, s->phase);
-    query_bind_int(query, s->starts);
-    query_bind_int(query, s->apart);
-    query_bind_int(query, s->due_at);
-    query_bind_bytes(query, packed->bytes,
-                     (size_t)(pack(packed->bytes, numbers, STATUS_NUMBERS) - packed->bytes));
+    return (size_t)(pack(packed->bytes, numbers, STATUS_NUMBERS) - packed->bytes);
+}
+
+/* Binds phase, starts, apart, due_at and error. */
+static void bind_status_columns(struct query *query, const struct job *job)
+{
+    query_bind_int(query, job->status.phase);
+    query_bind_int(query, job->status.starts);
+    query_bind_int(query, job->status.apart);
+    query_bind_int(query, job->status.due_at);
     query_bind_bytes(query, job->error, job->error ? strlen(job->error) : 0);
 }
 
-static void read_status(struct query *query, struct job_status *s)
+/* Returns the error. */
+static const char *read_status(struct query *query, struct job_status *s)
 {
     s->phase = (enum job_phase)(query_int(query) & (JOB_PHASES - 1));
     s->starts = (int32_t)query_int(query);
     s->apart = query_int(query);
     s->due_at = query_int(query);
 
+    const char *error = query_text(query);
     struct bytes packed = query_bytes(query);
     s->attempts = (int32_t)unpack(&packed);
     s->attempts_spent = (int32_t)unpack(&packed);
@@ -94,6 +97,7 @@ static void read_status(struct query *query, struct job_status *s)
     s->peak_memory = unpack(&packed);
     s->output_size = unpack(&packed);
     s->output_dropped = unpack(&packed);
+    return error;
 }
 
 /* The fixed options, then the ids in `after`. */
@@ -145,8 +149,7 @@ static struct job *read_job(struct query *query)
     struct job_spec spec = {0};
     int64_t id = query_int(query);
 
-    read_status(query, &status);
-    const char *error = query_text(query);
+    const char *error = read_status(query, &status);
     spec.queue = query_text(query);
     spec.type = query_text(query);
     spec.priority = (int32_t)query_int(query);
@@ -234,12 +237,35 @@ static int adopt_equal(struct store *store, struct job *job)
     return query_end(&query);
 }
 
+/* A submission that found its batch empty has nothing to match, until another adds to that batch. */
+static bool has_batch_to_itself(struct sqlite_store *store, const struct job_spec *spec)
+{
+    if (strcmp(spec->batch, store->sole_batch) != 0)
+        return false;
+    if (spec->submission != store->sole_submission)
+        store->sole_submission = 0;
+    return store->sole_submission != 0;
+}
+
+static int note_if_batch_is_empty(struct store *store, const struct job_spec *spec)
+{
+    struct query query = query_begin(store, "SELECT 1 FROM jobs INDEXED BY jobs_batch WHERE batch = ?");
+
+    query_bind_text(&query, spec->batch);
+    if (!query_row(&query) && query.code == 0) {
+        query.store->sole_submission = spec->submission;
+        snprintf(query.store->sole_batch, sizeof(query.store->sole_batch), "%s", spec->batch);
+    }
+    return query_end(&query);
+}
+
 /* Sets job->id to that of the job which stands for it, or to 0. */
 static int find_existing(struct store *store, struct job *job)
 {
     job->id = 0;
 
-    int r = job->spec.submission ? adopt_equal(store, job) : 0;
+    bool may_match = job->spec.submission && !has_batch_to_itself(sqlite_store_of(store), &job->spec);
+    int r = may_match ? adopt_equal(store, job) : 0;
     return r == 0 && job->id == 0 && job->spec.unique ? find_unique(store, job) : r;
 }
 
@@ -249,6 +275,8 @@ int sqlite_insert(struct store *store, struct job *const *jobs, size_t count, bo
     struct query query = query_begin(
         store, "INSERT OR FAIL INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
 
+    if (query.code == 0 && count > 0 && jobs[0]->spec.submission)
+        query.code = note_if_batch_is_empty(store, &jobs[0]->spec);
     for (size_t i = 0; i < count && query.code == 0; i++) {
         struct job *job = jobs[i];
         struct packed_status packed;
@@ -259,7 +287,8 @@ int sqlite_insert(struct store *store, struct job *const *jobs, size_t count, bo
             continue;
         job->id = ++query.store->last_id;
         query_bind_int(&query, job->id);
-        bind_status(&query, job, &packed);
+        bind_status_columns(&query, job);
+        query_bind_bytes(&query, packed.bytes, pack_status(&job->status, &packed));
         query_bind_text(&query, job->spec.queue);
         query_bind_text(&query, job->spec.type);
         query_bind_int(&query, job->spec.priority);
@@ -276,23 +305,82 @@ int sqlite_insert(struct store *store, struct job *const *jobs, size_t count, bo
     return query_end(&query);
 }
 
+/* A job to update, and its place in the caller's array. */
+struct change {
+    int64_t id;
+    const struct job *job;
+    size_t index;
+};
+
+/* Changes to consecutive ids that differ only in `status`. One statement makes them all. */
+struct change_run {
+    const struct change *first;
+    bool *applied;
+};
+
+/* new_status(RUN, ID) in SQL. It is called only for rows that pass the fence. */
+static void new_status(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    const struct change_run *run = sqlite3_value_pointer(arguments[0], "change_run");
+    const struct change *change = run->first + (sqlite3_value_int64(arguments[1]) - run->first->id);
+    struct packed_status packed;
+
+    (void)count;
+    if (run->applied)
+        run->applied[change->index] = true;
+    sqlite3_result_blob64(context, packed.bytes, pack_status(&change->job->status, &packed),
+                          SQLITE_TRANSIENT);
+}
+
+int sqlite_define_functions(struct sqlite_store *store)
+{
+    int result = sqlite3_create_function(store->db, "new_status", 2, SQLITE_UTF8 | SQLITE_DIRECTONLY, NULL,
+                                         new_status, NULL, NULL);
+
+    return result == SQLITE_OK ? 0 : sqlite_store_fail(store, result);
+}
+
+/* A job with a unique key goes alone, because its row can still be refused after passing the fence. */
+static bool continues_run(const struct job *a, const struct job *b)
+{
+    return b->id == a->id + 1 && !a->error && !b->error && !a->spec.unique && !b->spec.unique &&
+           a->status.phase == b->status.phase && a->status.starts == b->status.starts &&
+           a->status.apart == b->status.apart && a->status.due_at == b->status.due_at &&
+           a->stored_phase == b->stored_phase && a->stored_starts == b->stored_starts;
+}
+
 int sqlite_update(struct store *store, struct job *const *jobs, size_t count, bool *applied)
 {
+    AUTO_FREE struct change *changes = reallocarray(NULL, count + 1, sizeof(*changes));
     struct query query = query_begin(
-        store, "UPDATE OR IGNORE jobs SET phase = ?, starts = ?, apart = ?, due_at = ?, status = ?, "
-               "error = ? WHERE id = ? AND phase = ? AND starts = ?");
+        store,
+        "UPDATE OR IGNORE jobs NOT INDEXED SET phase = ?, starts = ?, apart = ?, due_at = ?, error = ?, "
+        "status = new_status(?, id) WHERE id BETWEEN ? AND ? AND phase = ? AND starts = ?");
 
-    for (size_t i = 0; i < count; i++) {
-        struct packed_status packed;
+    if (!changes) {
+        query_out_of_memory(&query);
+        return query_end(&query);
+    }
+    for (size_t i = 0; i < count; i++)
+        changes[i] = (struct change){jobs[i]->id, jobs[i], i};
+    qsort(changes, count, sizeof(*changes), job_ids_compare);
+    if (applied)
+        memset(applied, 0, count * sizeof(*applied));
 
-        bind_status(&query, jobs[i], &packed);
-        query_bind_int(&query, jobs[i]->id);
-        query_bind_int(&query, jobs[i]->stored_phase);
-        query_bind_int(&query, jobs[i]->stored_starts);
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        const struct job *job = changes[first].job;
+        struct change_run run = {&changes[first], applied};
 
-        bool changed = query_run(&query);
-        if (applied)
-            applied[i] = changed;
+        while (end < count && continues_run(changes[end - 1].job, changes[end].job))
+            end++;
+        bind_status_columns(&query, job);
+        sqlite3_bind_pointer(query.statement, ++query.parameter, &run, "change_run", NULL);
+        query_bind_int(&query, job->id);
+        query_bind_int(&query, changes[end - 1].id);
+        query_bind_int(&query, job->stored_phase);
+        query_bind_int(&query, job->stored_starts);
+        if (!query_run(&query) && applied)
+            applied[changes[first].index] = false;
     }
     return query_end(&query);
 }
@@ -310,16 +398,14 @@ static int run_for_each(struct store *store, const char *sql, struct job *const 
 
 int sqlite_remove(struct store *store, struct job *const *jobs, size_t count)
 {
-    int64_t free_pages;
     int r;
 
+    sqlite_space_before_removal(sqlite_store_of(store));
     /* The highest id may be about to go, and must not be given out again. */
     if ((r = store->ops->set_value(store, "last_id", sqlite_store_of(store)->last_id)) < 0 ||
-        (r = run_for_each(store, "DELETE FROM jobs WHERE id = ?", jobs, count)) < 0 ||
-        (r = run_for_each(store, "DELETE FROM output WHERE job = ?", jobs, count)) < 0 ||
-        (r = sqlite_store_run(store, "PRAGMA freelist_count", &free_pages)) < 0)
+        (r = run_for_each(store, "DELETE FROM jobs WHERE id = ?", jobs, count)) < 0)
         return r;
-    return free_pages > MAX_FREE_PAGES ? sqlite_store_run(store, "PRAGMA incremental_vacuum", NULL) : 0;
+    return run_for_each(store, "DELETE FROM output WHERE job = ?", jobs, count);
 }
 
 int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock, struct job_list *jobs)
@@ -412,16 +498,9 @@ int sqlite_due(struct store *store, enum job_phase phase, int64_t until, size_t 
 int sqlite_orphans(struct store *store, int64_t self, struct job_list *jobs)
 {
     struct query query = query_begin(store, SELECT_JOBS "INDEXED BY jobs_due WHERE phase > 1 AND phase = 4");
-    size_t kept = jobs->count;
 
+    (void)self;
     read_jobs(&query, SIZE_MAX, SIZE_MAX, jobs);
-    for (size_t i = kept; i < jobs->count; i++) {
-        if (jobs->items[i]->status.node == self)
-            job_free(jobs->items[i]);
-        else
-            jobs->items[kept++] = jobs->items[i];
-    }
-    jobs->count = kept;
     return query_end(&query);
 }
 

@@ -37,7 +37,8 @@ int sqlite_store_fail(struct sqlite_store *store, int result)
                          sqlite3_errmsg(store->db));
     error_set(error, -cause, "could not use the store \"%s\": %s", store->path, strerror(cause));
     if (cause == ENOSPC || cause == EDQUOT)
-        error_hint(error, "The disk is full. Accepted jobs are kept, and work goes on once there is space.");
+        error_hint(error, "The disk is full. Accepted jobs are kept, and work goes on once there is space; "
+                          "\"gmpctl prune\" frees some.");
     return -cause;
 }
 

@@ -18,7 +18,7 @@ static const char *const MIGRATIONS[] = {
     /* Phases are those of enum job_phase. `status` holds the fields that no query looks at. */
     "CREATE TABLE jobs ("
     " id INTEGER PRIMARY KEY, phase INTEGER, starts INTEGER, apart INTEGER, due_at INTEGER,"
-    " status BLOB, error BLOB, queue TEXT, type TEXT, priority INTEGER, batch TEXT, unique_key TEXT,"
+    " error BLOB, status BLOB, queue TEXT, type TEXT, priority INTEGER, batch TEXT, unique_key TEXT,"
     " submission INTEGER, options BLOB, directory BLOB, args BLOB, env BLOB, input BLOB);"
     "CREATE INDEX jobs_ready ON jobs (queue, type, apart, priority DESC) WHERE phase = 1;"
     "CREATE INDEX jobs_due ON jobs (phase, due_at) WHERE phase > 1;"

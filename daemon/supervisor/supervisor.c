@@ -128,12 +128,18 @@ static void on_processes_gone(void *context)
     ev_break(supervisor->loop, EVBREAK_ALL);
 }
 
+static void on_store_closing(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    control_stop(supervisor->control);
+}
+
 static void on_jobs_settled(void *context)
 {
     struct supervisor *supervisor = context;
 
     supervisor->phase = SUPERVISOR_STOPPING;
-    control_stop(supervisor->control);
     executor_stop(supervisor->executor, on_processes_gone, supervisor);
 }
 
@@ -266,7 +272,10 @@ static int open_jobs(struct supervisor *supervisor, struct error *error)
         .password_file = config->store_password_file,
         .executor = supervisor->executor,
         .cpus = supervisor->budget.cpus,
-        .hooks = {.context = supervisor, .memory = read_memory, .started = on_job_started},
+        .hooks = {.context = supervisor,
+                  .memory = read_memory,
+                  .started = on_job_started,
+                  .closing = on_store_closing},
     };
     r = jobs_new(supervisor->loop, &options, &supervisor->plan->jobs, &supervisor->jobs, error);
     if (r >= 0 && commands_register(supervisor) < 0)

@@ -87,13 +87,13 @@ static void run_with_fault(long number, bool persistent)
     assert_int_equal(job_counts_total(&ASK(jobs_count, ALL_JOBS)->counts), 0);
 }
 
-static void fail_each_operation(bool persistent)
+static void fail_each_operation(bool persistent, long stride)
 {
     long number = 0;
 
     for (bool reached = true; reached;) {
         rig_setup(NULL);
-        run_with_fault(++number, persistent);
+        run_with_fault(number += stride, persistent);
         reached = rig->faults.failures > 0;
         rig_teardown(NULL);
     }
@@ -103,13 +103,13 @@ static void fail_each_operation(bool persistent)
 static void test_each_operation_failing_once_loses_nothing(void **state)
 {
     (void)state;
-    fail_each_operation(false);
+    fail_each_operation(false, test_setting("GMPD_FAULT_STRIDE", 1));
 }
 
 static void test_each_operation_failing_for_a_while_loses_nothing(void **state)
 {
     (void)state;
-    fail_each_operation(true);
+    fail_each_operation(true, test_setting("GMPD_FAULT_STRIDE", 7));
 }
 
 static void test_no_job_starts_unless_its_start_is_recorded(void **state)

@@ -1,0 +1,77 @@
+/* What an operation costs must not depend on how many jobs are stored. The cost is counted in steps of
+ * SQLite's virtual machine, which unlike time are the same on every run. */
+#include "tests/daemon/jobs/rig.h"
+
+#include <sqlite3.h>
+
+static atomic_long steps;
+
+static int count_step(void *context)
+{
+    (void)context;
+    steps++;
+    return 0;
+}
+
+static int watch_connection(sqlite3 *db, char **message, const void *api)
+{
+    (void)message, (void)api;
+    sqlite3_progress_handler(db, 1, count_step, NULL);
+    return SQLITE_OK;
+}
+
+static void add_backlog(size_t count)
+{
+    int64_t parent = SUBMIT(.delay_ns = NS_PER_DAY);
+
+    rig_submit_many((struct job_spec){.batch = "big", .submission = 1}, count);
+    rig_submit_many((struct job_spec){.type = "other", .queue = "paused"}, count);
+    rig_submit_many((struct job_spec){.delay_ns = NS_PER_DAY}, count);
+    rig_submit_many((struct job_spec){AFTER(parent)}, count);
+    rig_submit_many((struct job_spec){.batch = "done", .queue = "paused"}, count);
+    ASK(jobs_cancel, BATCH("done"));
+}
+
+static long cost_of_daily_work(const char *key)
+{
+    long before = steps;
+    int64_t id = SUBMIT(.priority = 1, .unique = key, .batch = "big", .args = {key, 2}, .submission = 2);
+
+    rig_why(id);
+    END(rig->executor.running[0]->id);
+    rig_write(id, EXECUTION_STDOUT, "text");
+    END(id, .exit_code = 1);
+    rig_logs((struct jobs_read_options){.id = id});
+    ASK(jobs_count, BATCH("big"));
+    ASK(jobs_count, ALL_JOBS);
+    ASK(jobs_list, (&(struct jobs_filter){.descending = true, .limit = 20}));
+    ASK(jobs_list, (&(struct jobs_filter){.states = 1 << JOB_RUNNING}));
+    ASK(jobs_list, (&(struct jobs_filter){.states = 1 << JOB_FAILED}));
+    ASK(jobs_list, (&(struct jobs_filter){.states = 1 << JOB_QUEUED, .limit = 20}));
+    ASK(jobs_list, (&(struct jobs_filter){.batch = "big", .limit = 20}));
+    ASK(jobs_retry, IDS(id));
+    ASK(jobs_cancel, IDS(id));
+    rig_advance(0);
+    return steps - before;
+}
+
+static void test_cost_does_not_grow_with_the_backlog(void **state)
+{
+    (void)state;
+    rig->settings.retention_ns = NS_PER_DAY;
+    rig_configure();
+    ASK(jobs_pause, "paused", true);
+    add_backlog(100);
+
+    long small = cost_of_daily_work("a");
+    add_backlog(10000);
+    assert_in_range(cost_of_daily_work("b"), 100, small * 11 / 10);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {rig_test(test_cost_does_not_grow_with_the_backlog)};
+
+    sqlite3_auto_extension((void (*)(void))watch_connection);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
