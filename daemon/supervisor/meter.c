@@ -32,6 +32,7 @@ static void take_sample(struct supervisor *supervisor)
     struct status_sample sample = {
         .uptime_ns = status.uptime_ns,
         .cpu_ns = read_family(meter).cpu_ns,
+        .spinning_ns = status.runtime->totals.spinning_ns,
         .runnable = status_runnable(status.runtime),
         .idleprocs = status.runtime->totals.idleprocs,
         .spinningthreads = status.runtime->totals.spinningthreads,

@@ -86,6 +86,9 @@ static void compare_samples(struct status *status)
     if (status->recent_ns > 0)
         status->recent_cpus = (double)(last->cpu_ns - first->cpu_ns) / (double)status->recent_ns;
 
+    if (last->spinning_ns > first->spinning_ns)
+        status->recent_spinning_ns = last->spinning_ns - first->spinning_ns;
+
     /* The counters fall when another group's quota becomes the one that binds. */
     if (last->throttling.periods >= first->throttling.periods &&
         last->throttling.throttled_periods >= first->throttling.throttled_periods)

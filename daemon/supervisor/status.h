@@ -28,7 +28,8 @@ struct status_sample {
     int64_t uptime_ns;
     int64_t cpu_ns; /* used by the daemon and its jobs since it started */
     struct cgroup_throttling throttling;
-    int64_t runnable; /* goroutines in any run queue */
+    int64_t spinning_ns; /* by the current worker since it started */
+    int64_t runnable;    /* goroutines in any run queue */
     int idleprocs, spinningthreads, blocking_waiting;
 };
 
@@ -60,6 +61,7 @@ struct status {
     size_t sample_count;
     int64_t recent_ns;
     double recent_cpus;
+    int64_t recent_spinning_ns;
     struct cgroup_throttling recent_throttling;
 };
 

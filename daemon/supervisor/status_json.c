@@ -120,6 +120,7 @@ static json_t *recent_json(const struct status *status)
     }
     protocol_set(&object, "seconds", seconds_json(status->recent_ns));
     protocol_set(&object, "cpus_used", json_real(status->recent_cpus));
+    protocol_set(&object, "spinning", seconds_json(status->recent_spinning_ns));
     protocol_set(&object, "samples", samples);
     return object;
 }

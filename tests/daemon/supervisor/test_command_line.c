@@ -1,0 +1,81 @@
+#include "tests/support/daemon.h"
+
+#define CASES GMPD_SOURCE_DIR "/tests/cgroup/cases"
+
+static struct test_result run_gmpd(const char *words)
+{
+    return test_shell("GMPD_CONFIG=/dev/null %s %s", GMPD_PROGRAM, words);
+}
+
+static void assert_fails(const char *words, int exit_code, const char *message)
+{
+    struct test_result result = run_gmpd(words);
+
+    assert_contains(result.err, message);
+    assert_int_equal(result.exit_code, exit_code);
+}
+
+static void test_limits_names_the_quota_and_its_file(void **state)
+{
+    (void)state;
+    json_t *limits = test_parse_json(run_gmpd("limits --json --root " CASES "/v2-k8s-subcpu").out);
+    assert_true(json_number_value(test_json_at(limits, "cpu_quota")) == 0.25);
+    assert_int_equal(test_json_integer(limits, "procs"), 1);
+    assert_contains(run_gmpd("limits --root " CASES "/v2-parent-slice").out,
+                    "3           from " CASES "/v2-parent-slice/sys/fs/cgroup/batch.slice/cpu.max\n");
+}
+
+static void test_limits_says_why_it_found_none(void **state)
+{
+    (void)state;
+    json_t *limits = test_parse_json(run_gmpd("limits --json --root " CASES "/no-cgroup-mount").out);
+    assert_true(json_is_null(test_json_at(limits, "cpu_quota")));
+    assert_int_equal(test_json_integer(limits, "procs"), test_json_integer(limits, "affinity"));
+    assert_contains(run_gmpd("limits --root " CASES "/no-cgroup-mount").out, "is mounted");
+    assert_fails("limits --root /nonexistent", 1, "\"/nonexistent\"");
+}
+
+static void test_misuse_exits_with_2_and_a_suggestion(void **state)
+{
+    (void)state;
+    assert_fails("--statedir x", 2, "Did you mean \"--state-dir\"?");
+    assert_fails("limit", 2, "Did you mean \"limits\"?");
+    assert_fails("-x", 2, "unknown option \"-x\"");
+    assert_fails("--socket", 2, "--socket needs a value");
+    assert_fails("limits --json=1", 2, "--json takes no value");
+    assert_fails("check gmpd.yaml", 2, "check takes no \"gmpd.yaml\"");
+    assert_fails("run", 2, "needs a job type");
+    assert_contains(run_gmpd("--help").out, "--max-blocking N  (default: 128)");
+}
+
+static void test_check_passes_good_settings_and_locates_bad_ones(void **state)
+{
+    struct test_result good = run_gmpd("check --plugin-dir " WITNESS_DIR);
+
+    (void)state;
+    assert_int_equal(good.exit_code, 0);
+    assert_contains(good.out, "greet");
+    assert_fails("check --config /dev/stdin <<<'porcs: 2'", 1, "/dev/stdin:1:1: unknown key \"porcs\"");
+    assert_fails("check --plugin-dir /nonexistent", 1, "/nonexistent");
+    assert_contains(run_gmpd("--procs 3 check --print --lease=90").out, "procs: 3\n");
+}
+
+static void test_run_gives_the_job_its_own_options_and_passes_on_its_code(void **state)
+{
+    (void)state;
+    assert_string_equal(run_gmpd("run --procs 1 exec printf '%s,' --procs --help").out, "--procs,--help,");
+    assert_int_equal(run_gmpd("run exec sh -c 'exit 7'").exit_code, 7);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_limits_names_the_quota_and_its_file),
+        cmocka_unit_test(test_limits_says_why_it_found_none),
+        cmocka_unit_test(test_misuse_exits_with_2_and_a_suggestion),
+        cmocka_unit_test(test_check_passes_good_settings_and_locates_bad_ones),
+        cmocka_unit_test(test_run_gives_the_job_its_own_options_and_passes_on_its_code),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,178 @@
+#include <sched.h>
+
+#include "base/units.h"
+#include "daemon/supervisor/plan.h"
+#include "tests/daemon/supervisor/witnessed.h"
+#include "tests/support/cgroup.h"
+
+static double number_in_status(const struct test_daemon *daemon, const char *path)
+{
+    return json_number_value(test_json_at(status_of(daemon), path));
+}
+
+static struct test_cgroup *confine(struct test_daemon *daemon, double cpus)
+{
+    struct test_cgroup *group = test_cgroup_create();
+
+    test_cgroup_set_quota(group, cpus);
+    daemon->prepare = test_cgroup_enter;
+    daemon->prepare_arg = group;
+    return group;
+}
+
+static void need_two_cpus(void)
+{
+    struct cgroup_limits limits;
+
+    cgroup_limits_read(NULL, &limits);
+    if (limits.procs < 2) {
+        print_message("skipped: P can only change on two CPUs or more\n");
+        skip();
+    }
+}
+
+/* Only a status that was asked for after the 2 s, and is still old, fails: a slow gmpctl cannot. */
+static void assert_quota_gives_procs(const struct test_daemon *daemon, const struct test_cgroup *group,
+                                     double cpus, int procs)
+{
+    test_cgroup_set_quota(group, cpus);
+    int64_t changed = test_now();
+    for (int64_t asked = changed; test_daemon_status(daemon, "gomaxprocs") != procs; asked = test_now()) {
+        if (asked - changed > 2 * NS_PER_SECOND)
+            test_fail("gomaxprocs is not %d, 2 s after the quota became %g", procs, cpus);
+        usleep(5000);
+    }
+    print_message("quota %g gave gomaxprocs=%d after %s\n", cpus, procs,
+                  format_duration(test_now() - changed).text);
+}
+
+static void test_quota_change_moves_gomaxprocs_within_2_s_while_a_job_runs(void **state)
+{
+    need_two_cpus();
+    const struct test_cgroup *group = confine(*state, 1);
+    const struct test_daemon *daemon = start_with(state, "");
+    const char *gate = close_gate();
+    const char *id = start_greeting(daemon, gate);
+
+    assert_int_equal(test_daemon_status(daemon, "gomaxprocs"), 1);
+    assert_quota_gives_procs(daemon, group, 1.5, 2);
+    assert_true(number_in_status(daemon, "cpu_quota") == 1.5);
+    assert_quota_gives_procs(daemon, group, 0.5, 1);
+    assert_quota_gives_procs(daemon, group, 2, 2);
+    assert_true(test_job_is(daemon, id, "running"));
+    unlink(gate);
+    gmpctl_ok(daemon, "wait", id);
+}
+
+static void test_affinity_change_moves_gomaxprocs(void **state)
+{
+    need_two_cpus();
+    const struct test_daemon *daemon = start_with(state, "");
+    cpu_set_t one;
+
+    assert_true(test_daemon_status(daemon, "gomaxprocs") > 1);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(daemon->process.pid, sizeof one, &one), 0);
+    WAIT_UNTIL(test_daemon_status(daemon, "gomaxprocs") == 1);
+}
+
+static void test_status_shows_cpu_use_and_throttling(void **state)
+{
+    const struct test_cgroup *group = confine(*state, 0);
+    const struct test_daemon *daemon = start_with(state, "shutdown_grace: 0");
+
+    gmpctl_ok(daemon, "submit", "exec", "sh", "-c", "while :; do :; done");
+    test_cgroup_set_quota(group, 0.1);
+    WAIT_UNTIL(test_daemon_status(daemon, "recent.throttled_periods") > 0 &&
+               number_in_status(daemon, "recent.cpus_used") > 0.02);
+    test_cgroup_set_quota(group, 0);
+}
+
+static void test_chosen_procs_last_until_auto_or_a_new_setting(void **state)
+{
+    const struct test_daemon *daemon = start_with(state, "");
+    long long automatic = test_daemon_status(daemon, "gomaxprocs");
+
+    gmpctl_ok(daemon, "procs", "37");
+    WAIT_UNTIL(json_array_size(test_json_at(status_of(daemon), "local_runqueues")) == 37);
+    gmpctl_ok(daemon, "reload");
+    WAIT_UNTIL(test_daemon_status(daemon, "gomaxprocs") == 37);
+    configure(daemon, "procs: 5");
+    gmpctl_ok(daemon, "reload");
+    WAIT_UNTIL(test_daemon_status(daemon, "gomaxprocs") == 5);
+    gmpctl_ok(daemon, "procs", "auto");
+    WAIT_UNTIL(test_daemon_status(daemon, "gomaxprocs") == automatic);
+    assert_int_not_equal(gmpctl(daemon, "procs", "5000").exit_code, 0);
+}
+
+static void assert_budget(struct config config, double quota, const char *expected)
+{
+    struct cgroup_limits limits = {
+        .cpu_quota = quota, .affinity = 4, .cpus = quota > 0 && quota < 4 ? quota : 4};
+
+    limits.procs = (int)(limits.cpus + 0.999);
+    struct executor_budget budget = plan_budget(&config, &limits, config.procs);
+    assert_string_equal(
+        test_format("%g CPUs, P=%d%s", budget.cpus, budget.procs, budget.pace ? ", paced" : ""), expected);
+}
+
+static void test_budget_follows_the_quota_and_the_settings(void **state)
+{
+    (void)state;
+    assert_budget((struct config){.pacing = true}, 0, "4 CPUs, P=4");
+    assert_budget((struct config){.pacing = true}, 16, "4 CPUs, P=4");
+    assert_budget((struct config){.pacing = true, .rounding = CONFIG_ROUND_DOWN}, 1.5,
+                  "1.5 CPUs, P=2, paced");
+    assert_budget((struct config){.rounding = CONFIG_ROUND_DOWN}, 1.5, "1.5 CPUs, P=1");
+    assert_budget((struct config){.rounding = CONFIG_ROUND_NEAREST}, 2.4, "2.4 CPUs, P=2");
+    assert_budget((struct config){.rounding = CONFIG_ROUND_DOWN}, 0.25, "0.25 CPUs, P=1");
+    assert_budget((struct config){.pacing = true, .procs = 8}, 1.5, "1.5 CPUs, P=8, paced");
+    assert_budget((struct config){.pacing = true, .procs = 1}, 1.5, "1 CPUs, P=1");
+    assert_budget((struct config){.pacing = true, .procs = 8}, 0, "8 CPUs, P=8");
+}
+
+static void test_no_job_starts_near_the_memory_limit(void **state)
+{
+    const struct test_daemon *daemon = start_with(state, "memory_limit: 256Mi");
+    const char *gate = close_gate();
+
+    gmpctl_ok(daemon, "submit", "hoard", "256", gate);
+    WAIT_UNTIL(test_daemon_status(daemon, "memory.used") > (long long)(256 * MIB));
+    const char *id = gmpctl_ok(daemon, "submit", "greet");
+    WAIT_UNTIL(json_is_true(test_json_at(status_of(daemon), "memory.pressure")));
+    assert_contains(gmpctl_ok(daemon, "why", id), "memory");
+    assert_true(test_job_is(daemon, id, "queued"));
+    unlink(gate);
+    gmpctl_ok(daemon, "wait", "--all");
+}
+
+static void test_status_answers_while_the_worker_is_stopped(void **state)
+{
+    const struct test_daemon *daemon = start_with(state, "procs: 3\nshutdown_grace: 0");
+
+    start_greeting(daemon, close_gate());
+    pid_t worker = (pid_t)test_daemon_status(daemon, "workers.0.pid");
+    assert_int_equal(kill(worker, SIGSTOP), 0);
+    json_t *status = gmpctl_json(daemon, "status", "--json", "--detail");
+    kill(worker, SIGCONT);
+    assert_int_equal(test_json_integer(status, "gomaxprocs"), 3);
+    assert_int_equal(test_json_integer(status, "jobs.running"), 1);
+    assert_true(test_json_integer(status, "goroutines") >= 1);
+    assert_string_equal(test_json_string(status, "running_jobs.0.type"), "greet");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        stopped_daemon_test(test_quota_change_moves_gomaxprocs_within_2_s_while_a_job_runs),
+        stopped_daemon_test(test_affinity_change_moves_gomaxprocs),
+        stopped_daemon_test(test_status_shows_cpu_use_and_throttling),
+        stopped_daemon_test(test_chosen_procs_last_until_auto_or_a_new_setting),
+        cmocka_unit_test(test_budget_follows_the_quota_and_the_settings),
+        stopped_daemon_test(test_no_job_starts_near_the_memory_limit),
+        stopped_daemon_test(test_status_answers_while_the_worker_is_stopped),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,52 @@
+/* witness.c: job types that let the supervisor's tests see what became of them. */
+#include <fcntl.h>
+#include <gmpd/plugin.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Returns 0 once there is no file at `gate`, or 1 if the job is cancelled first. */
+static int pass_gate(const char *gate)
+{
+    while (access(gate, F_OK) == 0)
+        if (gmp_sleep(2 * GMP_MILLISECOND) < 0)
+            return 1;
+    return 0;
+}
+
+/* greet [GATE]: prints the setting "greeting" once it is past the gate. */
+static int greet(gmpd_job *job, int argc, char **argv)
+{
+    if (argc > 1 && pass_gate(argv[1]))
+        return 1;
+    gmpd_printf(job, "%s\n", gmpd_setting(gmpd_job_plugin(job), "greeting", "unset"));
+    return 0;
+}
+GMPD_PLUGIN("greet", greet);
+
+/* hoard MEBIBYTES GATE: holds that much memory until it is past the gate. */
+static int hoard(gmpd_job *job, int argc, char **argv)
+{
+    size_t size = strtoul(argv[1], NULL, 10) << 20;
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    (void)job;
+    return memory == MAP_FAILED || pass_gate(argv[argc - 1]) || munmap(memory, size);
+}
+GMPD_PLUGIN("hoard", hoard);
+
+/* testify GATE FILE: appends S to FILE as it starts and E as it ends, and ! if another run has FILE locked.
+ */
+static int testify(gmpd_job *job, int argc, char **argv)
+{
+    int fd = open(argv[argc - 1], O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    int failed = write(fd, flock(fd, LOCK_EX | LOCK_NB) == 0 ? "S" : "!", 1) != 1 ||
+                 gmp_sleep(gmpd_job_id(job) % 20 * GMP_MILLISECOND) < 0 || pass_gate(argv[1]) ||
+                 write(fd, "E", 1) != 1;
+
+    close(fd);
+    return failed;
+}
+GMPD_PLUGIN("testify", testify);
