@@ -14,6 +14,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 /* For a script with no #! line, execvp() copies the argument vector to the stack. */
 enum { CHILD_STACK_SIZE = 8 << 20 };
 
@@ -62,6 +66,9 @@ static pid_t clone_child(struct launch *launch, char **env)
     static _Alignas(16) char stack[CHILD_STACK_SIZE];
     char **own_env = environ;
 
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack); /* the last child never returned from its frames */
+#endif
     environ = env; /* so that execvp() searches the job's PATH */
     pid_t pid = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     environ = own_env;

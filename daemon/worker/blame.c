@@ -54,8 +54,8 @@ static void log_death(const struct worker *worker, const struct death *death, bo
                   "job %" PRId64 " brought down worker %d: %s%s%.*s", death->culprit->id, pid, death->cause,
                   separator, frames_size, death->frames);
     else if (recorded)
-        log_error("worker %d died outside any job: %s%s%.*s", pid, death->cause, separator, frames_size,
-                  death->frames);
+        log_error("worker %d died%s: %s%s%.*s", pid, worker->ready ? ", and no job is known to blame" : "",
+                  death->cause, separator, frames_size, death->frames);
     else if (!worker->child.doomed && worker->ready)
         log_error("worker %d %s", pid, cause);
 }

@@ -5,6 +5,7 @@
 #include "daemon/worker/symbols.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
@@ -66,6 +67,16 @@ static int check_writers(const char *path, const struct stat *file, struct error
     return 0;
 }
 
+/* The dynamic linker would map past the end and crash. The section table is the last thing in the file. */
+static bool is_cut_short(int fd)
+{
+    Elf64_Ehdr header;
+
+    return pread(fd, &header, sizeof header, 0) == sizeof header &&
+           memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_CLASS] == ELFCLASS64 &&
+           header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > (uint64_t)lseek(fd, 0, SEEK_END);
+}
+
 static int snapshot(const char *path, int *ret_fd, struct error *error)
 {
     AUTO_CLOSE int source = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -88,6 +99,8 @@ static int snapshot(const char *path, int *ret_fd, struct error *error)
         count = sendfile(copy, source, NULL, MAX_PLUGIN_SIZE);
     if (count < 0 || fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
         return error_set(error, -errno, "copying it to memory: %m");
+    if (is_cut_short(copy))
+        return error_set(error, -ENOEXEC, "the file is cut short, or still being written");
     *ret_fd = take_fd(&copy);
     return 0;
 }

@@ -112,8 +112,11 @@ static size_t add_inlined(Dwfl_Module *module, uintptr_t address, struct symbol 
         return 0;
 
     int depth = dwarf_getscopes_die(innermost, &scopes);
-    for (int i = 0; i < depth && count < capacity; i++) {
-        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+    for (int i = 0; i < depth; i++) {
+        /* The name in the source, where the symbol table may have "f.cold" or a mangled one. */
+        if (dwarf_tag(&scopes[i]) == DW_TAG_subprogram && dwarf_diename(&scopes[i]))
+            outer->function = dwarf_diename(&scopes[i]);
+        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine || count == capacity)
             continue;
         frames[count] = *outer;
         frames[count++].function = dwarf_diename(&scopes[i]);

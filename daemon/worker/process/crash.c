@@ -12,6 +12,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <poll.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -69,13 +70,45 @@ static void flush_link(void)
         poll(NULL, 0, 1);
 }
 
+static sigjmp_buf unwinding;
+static pid_t unwinding_thread;
+
+static void on_unwinding_fault(int number)
+{
+    (void)number;
+    while (gettid() != unwinding_thread)
+        pause();
+    siglongjmp(unwinding, 1);
+}
+
+/* A smashed stack can make the unwinder fault. The frames that it found before are still good. */
+static int unwind(void *frames[MAX_FRAMES])
+{
+    sigset_t faults;
+
+    unwinding_thread = gettid();
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_unwinding_fault, .sa_flags = SA_ONSTACK}, NULL);
+    if (sigsetjmp(unwinding, true) == 0) {
+        pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+        backtrace(frames, MAX_FRAMES);
+        pthread_sigmask(SIG_BLOCK, &faults, NULL);
+    }
+
+    int count = MAX_FRAMES;
+    while (count > 0 && !frames[count - 1])
+        count--;
+    return count;
+}
+
 /* Leaves out the frames of this file: those before `first`, which is the faulting instruction or the return
  * address of exit(). Later ones are return addresses, and the call lies just before each. */
 static void take_backtrace(uintptr_t first, bool is_return_address)
 {
     static struct backtrace_request request;
     static void *frames[MAX_FRAMES];
-    int count = backtrace(frames, MAX_FRAMES);
+    int count = unwind(frames);
     int at = 0;
 
     while (at < count && (uintptr_t)frames[at] != first)
@@ -101,13 +134,26 @@ static void leave_record(const gmp_fault *fault, int exit_code, const char *caus
     flush_link();
 }
 
-static uintptr_t program_counter(const ucontext_t *context)
+/* After a call through a bad pointer there is no frame to unwind, so step back into the caller. */
+static void take_signal_backtrace(const siginfo_t *info, ucontext_t *context)
 {
+    mcontext_t *registers = &context->uc_mcontext;
+    mcontext_t original = *registers;
+    bool fetch_failed =
+        info->si_signo == SIGSEGV && (info->si_code == SEGV_MAPERR || info->si_code == SEGV_ACCERR);
+
 #if defined(__x86_64__)
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+    if (fetch_failed && (uintptr_t)info->si_addr == (uintptr_t)registers->gregs[REG_RIP]) {
+        registers->gregs[REG_RIP] = *(greg_t *)registers->gregs[REG_RSP] - 1;
+        registers->gregs[REG_RSP] += (greg_t)sizeof(greg_t);
+    }
+    take_backtrace((uintptr_t)registers->gregs[REG_RIP], false);
 #else
-    return (uintptr_t)context->uc_mcontext.pc;
+    if (fetch_failed && (uintptr_t)info->si_addr == registers->pc)
+        registers->pc = registers->regs[30] - 4;
+    take_backtrace(registers->pc, false);
 #endif
+    *registers = original;
 }
 
 static void describe_signal(char *text, size_t size, const siginfo_t *info, const gmp_fault *fault)
@@ -139,7 +185,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
         gmp_fault_describe(info->si_code > 0 ? info->si_addr : NULL, &fault);
         describe_signal(cause, sizeof cause, info, &fault);
         leave_record(&fault, EXIT_SIGNAL_BASE + number, cause);
-        take_backtrace(program_counter(context), false);
+        take_signal_backtrace(info, context);
     }
 
     /* Die of the signal itself, for the sake of a core dump. */

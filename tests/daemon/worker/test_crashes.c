@@ -1,6 +1,8 @@
 /* Jobs that bring their worker down or will not stop, and workers that are killed. */
 #include "tests/daemon/worker/rig.h"
 
+#include "systemd/log.h"
+
 #include <signal.h>
 #include <string.h>
 
@@ -20,6 +22,8 @@ static void test_a_crash_fails_its_job_with_a_backtrace_and_spares_the_rest(void
         const char *cause, *function;
     } cases[] = {
         {"segfault", 128 + SIGSEGV, "SIGSEGV (Segmentation fault) at address 0x0", "write_to_nowhere"},
+        {"wild-call", 128 + SIGSEGV, "at address 0x0", "misbehave"},
+        {"smash", 128 + SIGSEGV, "SIGSEGV", "smash_stack"},
         {"nested", 128 + SIGSEGV, "SIGSEGV", "write_to_nowhere"},
         {"overflow", 128 + SIGSEGV, "stack overflow", "recurse"},
         {"abort", 128 + SIGABRT, "SIGABRT", "misbehave"},
@@ -172,6 +176,7 @@ int main(int argc, char **argv)
         plugin_test(test_a_deadlock_fails_its_job_with_stacks_and_spares_the_worker),
     };
 
+    log_set_level(LOG_CRIT);
     rig_supervise_if_asked(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,7 +42,7 @@ static void test_a_truncated_plugin_is_refused(void **state)
     const char *path = rig_install(*state, "one", "zz");
 
     assert_int_equal(truncate(path, 2000), 0);
-    assert_load_fails(*state, path, "");
+    assert_load_fails(*state, path, "cut short");
 }
 
 static void test_a_plugin_that_others_can_write_is_refused(void **state)

@@ -15,6 +15,15 @@ static __attribute__((noinline)) void write_to_nowhere(void *arg)
     *nowhere = 1;
 }
 
+static void (*volatile no_function)(void);
+
+/* Leaves a return address that the unwinder cannot read, and crashes before returning to it. */
+static __attribute__((noinline)) void smash_stack(void)
+{
+    ((void *volatile *)__builtin_frame_address(0))[1] = (void *)0x1234;
+    *nowhere = 1;
+}
+
 static void *crash_thread(void *arg)
 {
     write_to_nowhere(arg);
@@ -48,6 +57,10 @@ static int misbehave(gmpd_job *job, int argc, char **argv)
     gmpd_printf(job, "%d\nlast words", getpid());
     if (strcmp(how, "segfault") == 0)
         write_to_nowhere(NULL);
+    if (strcmp(how, "wild-call") == 0)
+        no_function();
+    if (strcmp(how, "smash") == 0)
+        smash_stack();
     if (strcmp(how, "nested") == 0)
         gmp_group_start(&(gmp_group_options){.data = &thread}, write_to_nowhere, NULL, NULL);
     if (strcmp(how, "thread") == 0 && pthread_create(&thread, NULL, crash_thread, NULL) == 0)
