@@ -155,7 +155,7 @@ struct gmp_group {
     gmp_group *next_stalled;
     bool stalled; /* has work that lacks threads or stacks */
     bool active;  /* served or in the heap */
-    bool prompt_went_last, just_preempted;
+    bool prompt_went_last, fresh_led_last, just_preempted;
     int64_t long_runners_lead; /* time given to QUEUE_SPENT and QUEUE_HELD over that given to the rest */
     int64_t unserved_since;
     int64_t cpu_ns, runnable_ns;

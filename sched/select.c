@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { CASES_ON_STACK = 8 };
+enum { CASES_ON_STACK = 8, SHUFFLED_CASES = 256 };
 
 struct entry {
     struct chan_waiter waiter;
@@ -26,12 +26,32 @@ static bool is_valid(const gmp_case *c)
     return !c->chan || c->op == GMP_RECV || (c->op == GMP_SEND && (c->elem || c->chan->elem_size == 0));
 }
 
-/* -EAGAIN if no case is ready. */
+FAST_PATH size_t random_below(struct m *m, size_t limit)
+{
+    return (m ? m_random(m) : (uint64_t)gmp_now() * 0x9e3779b97f4a7c15 >> 48) * limit >> 16;
+}
+
+/* -EAGAIN if no case is ready. The order is shuffled as it goes: merely starting at a random case would
+ * favour the one that follows a run of idle ones. Only past SHUFFLED_CASES is the rest taken in turn. */
 FAST_PATH int try_cases(struct m *m, gmp_case *cases, size_t n)
 {
-    size_t index = (m ? m_random(m) : (uint64_t)gmp_now() & 0xffff) * n >> 16;
+    size_t shuffled = n < SHUFFLED_CASES ? n : SHUFFLED_CASES;
+    size_t start = n > shuffled ? random_below(m, n) : 0;
+    uint8_t order[SHUFFLED_CASES];
 
-    for (size_t left = n; left > 0; left--, index = index + 1 < n ? index + 1 : 0) {
+    for (size_t i = 0; i < shuffled; i++)
+        order[i] = (uint8_t)i;
+    for (size_t tried = 0; tried < n; tried++) {
+        size_t index = tried;
+
+        if (tried < shuffled) {
+            size_t pick = tried + random_below(m, shuffled - tried);
+
+            index = order[pick];
+            order[pick] = order[tried];
+        }
+        index += start + index < n ? start : start - n;
+
         gmp_chan *c = cases[index].chan;
         struct wait *partner = NULL;
 

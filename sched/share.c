@@ -242,6 +242,10 @@ static void move_mixed_batch(struct glist *batch, gmp_group *group, enum fetch h
                                    [FETCH_REFILL] = RUNQ_CAP * 3 / 8,
                                    [FETCH_NEW_TURN] = RUNQ_CAP / 4};
 
+    /* Interruptions may keep a P from ever reaching the end of a batch, so every other one leads with a
+     * newcomer. */
+    group->fresh_led_last = !group->fresh_led_last;
+    move_up_to(batch, group, QUEUE_FRESH, group->fresh_led_last && group->queues[QUEUE_READY].head);
     move_up_to(batch, group, QUEUE_PROMPT, sizes[how]);
     move_up_to(batch, group, QUEUE_READY, sizes[how]);
     move_up_to(batch, group, QUEUE_FRESH, how == FETCH_NEW_TURN || !batch->head ? sizes[how] : 1);
