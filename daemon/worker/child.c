@@ -72,7 +72,9 @@ static void kill_leftovers(struct child *child)
 {
     if (child->group)
         cgroup_child_kill(child->group);
-    processes_kill_all(is_left_behind, child);
+    /* Reading all of /proc is slow on a large host, and with no child at all there is nothing to find. */
+    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
+        processes_kill_all(is_left_behind, child);
 }
 
 static void end(struct child *child, const char *cause)
@@ -92,7 +94,8 @@ static void on_exited(struct ev_loop *loop, ev_child *watcher, int events)
     (void)events;
     ev_child_stop(loop, watcher);
     child->dying = true;
-    kill_leftovers(child);
+    if (status != 0 || !child->kind->tidy)
+        kill_leftovers(child);
     while (ev_is_active(&child->reader) && receive(child))
         continue;
 

@@ -17,6 +17,7 @@ struct child;
 
 struct child_kind {
     const char *name; /* the program is lib/gmpd/gmpd-NAME */
+    bool tidy;        /* exit code 0 means that it left no process behind */
     /* Calls child_spawn(). */
     int (*start)(struct child *child, struct error *error);
     /* Any message that is not about an execution. False if it makes no sense. */

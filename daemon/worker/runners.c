@@ -159,7 +159,8 @@ static void destroy(struct child *child)
     free(runner);
 }
 
-static const struct child_kind runner_kind = {"runner", start, received, released, overdue, ended, destroy};
+static const struct child_kind runner_kind = {"runner", true,    start, received,
+                                              released, overdue, ended, destroy};
 
 static struct runner *take_idle(struct executor *executor, const struct cgroup_caps *caps)
 {

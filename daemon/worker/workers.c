@@ -225,7 +225,8 @@ static void ended(struct child *child, const char *cause)
     }
 }
 
-static const struct child_kind worker_kind = {"worker", start, received, released, overdue, ended, destroy};
+static const struct child_kind worker_kind = {"worker", false,   start, received,
+                                              released, overdue, ended, destroy};
 
 struct child *workers_choose(struct executor *executor, bool apart)
 {

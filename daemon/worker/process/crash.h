@@ -5,9 +5,9 @@
 
 #include <sys/types.h>
 
-/* From now on a fatal signal or an exit() leaves `record` behind, and the supervisor's death ends the worker.
+/* From now on a fatal signal or an exit() leaves a record behind, and the supervisor's death ends the worker.
  */
-void crash_watch(struct crash_record *record, pid_t supervisor);
+void crash_watch(struct crash_record *shared_record, pid_t parent);
 
 /* Catches the exits that libc makes for itself, as in err(). Call after each stage that may have added
  * atexit handlers, so that none of them tears down a library under running jobs. */

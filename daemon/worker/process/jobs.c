@@ -94,12 +94,14 @@ static gmpd_job *job_new(uint32_t slot)
     if (record == MAP_FAILED)
         return NULL;
 
-    record->job = (gmpd_job){.slot = slot,
-                             .storage = &record->storage,
-                             .output = {.lock = PTHREAD_MUTEX_INITIALIZER, .credit = EXECUTION_OUTPUT_WINDOW},
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    gmpd_job *job = memset(&record->job, 0, sizeof *job);
+    job->slot = slot;
+    job->storage = &record->storage;
+    job->output.credit = EXECUTION_OUTPUT_WINDOW;
+    pthread_mutex_init(&job->output.lock, NULL);
+    pthread_mutex_init(&job->lock, NULL);
     running++;
-    return slots[slot] = &record->job;
+    return slots[slot] = job;
 }
 
 static void job_free(gmpd_job *job)

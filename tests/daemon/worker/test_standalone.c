@@ -74,8 +74,9 @@ static void test_output_that_cannot_be_written_fails_the_run(void **state)
 
 static void test_a_signal_cancels_the_job(void **state)
 {
-    struct test_process process = test_spawn(&(struct test_command){
-        .argv = ARGV(GMPD_PROGRAM, "run", "--plugin-dir", plugin_dir, "await", "never")});
+    const char *gmpd = GMPD_PROGRAM;
+    struct test_process process = test_spawn(
+        &(struct test_command){.argv = ARGV(gmpd, "run", "--plugin-dir", plugin_dir, "await", "never")});
 
     (void)state;
     WAIT_UNTIL(strchr(test_output_so_far(&process), '\n'));
