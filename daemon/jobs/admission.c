@@ -4,6 +4,8 @@
 #include "daemon/jobs/policy.h"
 
 #include <limits.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* The rest is for jobs that are running to grow into. */
@@ -33,6 +35,11 @@ void load_add(struct load *sum, const struct load *part, int times)
     sum->memory += times * part->memory;
 }
 
+static const char *program_of(const struct job *job)
+{
+    return job_kind(job) == KIND_COMMAND && job->spec.args.size > 0 ? job->spec.args.data : job->spec.type;
+}
+
 enum admission admission_check(const struct capacity *capacity, const struct load *load,
                                const struct job *job)
 {
@@ -48,6 +55,9 @@ enum admission admission_check(const struct capacity *capacity, const struct loa
         return NO_SLOT;
     if (load->jobs >= capacity->memory_slots)
         return NO_MEMORY;
+    if (capacity->full_of[0] &&
+        strncmp(program_of(job), capacity->full_of, sizeof(capacity->full_of) - 1) == 0)
+        return NO_MEMORY;
     if (need.memory > 0 && capacity->memory_limit > 0 &&
         (need.memory > capacity->memory_headroom || load->memory + need.memory > capacity->memory_limit))
         return NO_MEMORY;
@@ -55,9 +65,12 @@ enum admission admission_check(const struct capacity *capacity, const struct loa
 }
 
 /* A job's appetite shows only after it has started. So between two measurements the number of jobs at most
- * doubles, and grows only by as many of the present size as fit. */
-void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running)
+ * doubles, and grows only by as many of the present size as fit. When not even one does, a different
+ * program may still try, or one large job would stop all small ones. */
+void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running,
+                              const struct job *oldest)
 {
+    capacity->full_of[0] = '\0';
     capacity->memory_limit = (int64_t)MIN(limit, (uint64_t)INT64_MAX);
     capacity->memory_headroom = capacity->memory_limit / 100 * PRESSURE_PERCENT - (int64_t)used;
     if (limit == 0) {
@@ -69,6 +82,8 @@ void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t
     } else {
         int64_t fitting = capacity->memory_headroom / ((int64_t)used / running + 1);
 
-        capacity->memory_slots = running + (int)MIN(fitting, running);
+        capacity->memory_slots = running + (int)MAX(1, MIN(fitting, running));
+        if (fitting == 0)
+            snprintf(capacity->full_of, sizeof(capacity->full_of), "%s", program_of(oldest));
     }
 }

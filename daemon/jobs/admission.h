@@ -18,6 +18,7 @@ struct capacity {
     int apart_slots;
     int64_t millicpus;
     int memory_slots;        /* how many jobs memory is known to allow; at least 1 */
+    char full_of[64];        /* a program of which memory would not take another, or empty */
     int64_t memory_limit;    /* 0 for none */
     int64_t memory_headroom; /* left before the pressure starts */
 };
@@ -34,5 +35,7 @@ void load_add(struct load *sum, const struct load *part, int times);
 enum admission admission_check(const struct capacity *capacity, const struct load *load,
                                const struct job *job);
 
-/* Sets the memory fields from a measurement taken while `running` jobs ran; `limit` is 0 for none. */
-void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running);
+/* Sets the memory fields from a measurement taken while `running` jobs ran, the `oldest` of which is NULL if
+ * there were none. `limit` is 0 for none. */
+void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running,
+                              const struct job *oldest);

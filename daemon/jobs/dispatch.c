@@ -7,6 +7,7 @@
  */
 #include "daemon/jobs/state.h"
 
+#include "base/cleanup.h"
 #include "daemon/worker/executor.h"
 #include "systemd/log.h"
 
@@ -64,13 +65,14 @@ bool dispatch_is_stocked(struct jobs *jobs)
 
 static void measure_memory(struct jobs *jobs, int64_t now)
 {
+    const struct ending *oldest = TAILQ_FIRST(&jobs->running);
     uint64_t used = 0, limit = 0;
 
     if (!jobs->hooks.memory || !jobs->hooks.memory(jobs->hooks.context, &used, &limit))
         limit = 0;
     jobs->memory_measured_at = now;
-    jobs->running_when_measured = jobs->running_load.jobs;
-    admission_measure_memory(&jobs->capacity, used, limit, jobs->running_load.jobs);
+    admission_measure_memory(&jobs->capacity, used, limit, jobs->running_load.jobs,
+                             oldest ? oldest->job : NULL);
     if (limit == 0)
         return;
     /* Jobs that end between two measurements have had no time to take much. */
@@ -125,8 +127,8 @@ static void plan_recheck(struct jobs *jobs)
     if (!dispatch_is_open(jobs) || jobs->survey.paused || claimed == 0 || claimed >= capacity->slots ||
         survey_total(&jobs->survey).phase[PHASE_READY] == 0)
         return;
-    if (capacity->memory_limit > 0 &&
-        (claimed >= capacity->memory_slots || jobs->running_load.memory + jobs->held_load.memory > 0))
+    if (capacity->memory_limit > 0 && (claimed >= capacity->memory_slots || capacity->full_of[0] ||
+                                       jobs->running_load.memory + jobs->held_load.memory > 0))
         jobs_arm(jobs, &jobs->recheck, MEMORY_INTERVAL_NS);
     else if (capacity->memory_limit > 0 || jobs->running_load.apart + jobs->held_load.apart > 0)
         jobs_arm(jobs, &jobs->recheck, NS_PER_SECOND);
@@ -151,7 +153,7 @@ void dispatch_hold(struct jobs *jobs, struct job_list *claimed)
         run->jobs = jobs;
         run->ending.job = claimed->items[i];
         claimed->items[i] = NULL;
-        run->ending.outcome.exit_code = JOB_NO_EXIT_CODE;
+        run->ending.outcome = (struct outcome){.kind = OUTCOME_UNSTARTED, .exit_code = JOB_NO_EXIT_CODE};
         run->kind = job_kind(run->ending.job);
         run->load = admission_load(&jobs->capacity, run->ending.job);
         run->claimed_at = jobs->launched_at;
@@ -171,7 +173,6 @@ static void unhold(struct jobs *jobs, struct run *run)
 void dispatch_give_back(struct run *run)
 {
     unhold(run->jobs, run);
-    run->ending.outcome.kind = OUTCOME_UNSTARTED;
     TAILQ_INSERT_TAIL(&run->jobs->ended, &run->ending, link);
 }
 
@@ -272,10 +273,12 @@ void dispatch_correct_counts(struct jobs *jobs, const char *queue, const char *b
     bool ahead = ahead_target(jobs, KIND_PLUGIN) + ahead_target(jobs, KIND_COMMAND) > 0;
     const struct ending *ending;
 
-    for (size_t i = 0; i < (ahead ? 3 : 1); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH (ending, lists[i], link) {
             const struct job_spec *spec = &ending->job->spec;
 
+            if (!ahead && ending->outcome.kind != OUTCOME_UNSTARTED)
+                continue;
             if (counts->phase[PHASE_RUNNING] > 0 && (!queue || strcmp(queue, spec->queue) == 0) &&
                 (!batch || (spec->batch && strcmp(batch, spec->batch) == 0))) {
                 counts->phase[PHASE_RUNNING]--;

@@ -102,7 +102,6 @@ struct jobs {
     size_t unsettled; /* runs in any stage */
     struct pace pace[KINDS];
     struct capacity capacity;
-    int running_when_measured;
     int64_t memory_measured_at, memory_released_at, apart_started_at;
     ev_timer held_too_long, recheck;
 

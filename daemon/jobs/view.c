@@ -90,8 +90,9 @@ void jobs_view(struct jobs *jobs, struct jobs_view *ret_view)
     memcpy(ret_view->finished, jobs->finished, sizeof(jobs->finished));
     view_queues(jobs, ret_view);
     /* Not while the number of jobs is merely doubling its way up. */
-    ret_view->memory_pressure = ret_view->counts.phase[PHASE_READY] > 0 && ret_view->running > 0 &&
-                                capacity->memory_slots <= jobs->running_when_measured;
+    ret_view->memory_pressure =
+        ret_view->counts.phase[PHASE_READY] > 0 && ret_view->running > 0 &&
+        (capacity->full_of[0] || (capacity->memory_limit > 0 && capacity->memory_headroom <= 0));
 }
 
 static struct running_view view_run(const struct run *run)

@@ -57,19 +57,22 @@ static int strike_finished(struct ledger *ledger, struct wait *wait, size_t firs
 static int look_at_ids(struct ledger *ledger, struct wait *wait)
 {
     int64_t *ids = wait->selection.ids;
-    size_t start = wait->first_pending,
-           end = start + (wait->looked ? MIN(pending_ids(wait), WINDOW) : pending_ids(wait));
+    size_t start = wait->first_pending, end = wait->selection.id_count;
+    int r = 0;
 
-    for (size_t first = start; first < end && wait->call.code == 0; first += WINDOW)
-        TRY(strike_finished(ledger, wait, first, MIN(end - first, WINDOW)));
-    wait->looked = true;
+    if (wait->looked)
+        end = MIN(end, start + WINDOW);
+    for (size_t first = start; first < end && r == 0 && wait->call.code == 0; first += WINDOW)
+        r = strike_finished(ledger, wait, first, MIN(end - first, WINDOW));
+    wait->looked |= r == 0;
+
     wait->first_pending = end;
     for (size_t i = end; i-- > start;)
         if (ids[i] != 0)
             ids[--wait->first_pending] = ids[i];
     wait->more = wait->first_pending == end;
     wait->counts.phase[PHASE_READY] = (int64_t)pending_ids(wait);
-    return 0;
+    return r;
 }
 
 static int perform_wait(struct ledger *ledger, struct jobs_call *call)

@@ -8,3 +8,12 @@ endforeach()
 foreach(name full_disk backlog)
     gmpd_test(test_${name} SOURCES test_${name}.c LIBS test_jobs_rig test_backend_sqlite)
 endforeach()
+
+gmpd_test(test_reported_faults SOURCES test_reported_faults.c LIBS test_daemon)
+target_compile_definitions(test_reported_faults PRIVATE
+    FAULTY_PLUGIN="$<TARGET_FILE:test_plugin_faulty>" PROBE_PLUGIN="$<TARGET_FILE:test_plugin_probe>")
+add_dependencies(test_reported_faults gmpd gmpctl plugin_noop test_plugin_faulty test_plugin_probe)
+
+if(TARGET test_backend_postgres)
+    gmpd_test(test_leases SOURCES test_leases.c LIBS test_jobs_rig test_backend_postgres)
+endif()

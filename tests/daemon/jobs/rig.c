@@ -12,7 +12,6 @@ struct rig *rig;
 
 static struct job_list kept_jobs;
 static struct buffer kept_blocks;
-static ev_timer tick;
 
 static void *keep(const void *data, size_t size)
 {
@@ -32,7 +31,7 @@ static const char *keep_string(const char *string)
 static bool measure_memory(void *context, uint64_t *ret_used, uint64_t *ret_limit)
 {
     (void)context;
-    *ret_used = rig->memory_used;
+    *ret_used = rig->memory_used + rig->memory_per_job * rig->executor.running_count;
     *ret_limit = rig->memory_limit;
     return rig->memory_limit > 0;
 }
@@ -147,13 +146,12 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)timer, (void)events;
 }
 
-int rig_setup(void **state)
+void rig_open(const char *database)
 {
-    (void)state;
     log_set_level(LOG_CRIT);
     rig = calloc(1, sizeof(*rig));
     rig->loop = ev_loop_new(0);
-    rig->database = backend_create();
+    rig->database = database;
     rig->cpus = 2;
     rig->settings = (struct jobs_settings){
         .max_running = 4,
@@ -162,9 +160,15 @@ int rig_setup(void **state)
         .lease_ns = NS_PER_HOUR,
     };
     fake_init(&rig->executor);
-    ev_timer_init(&tick, on_tick, 0.5, 0.5);
-    ev_timer_start(rig->loop, &tick);
+    ev_timer_init(&rig->tick, on_tick, 0.5, 0.5);
+    ev_timer_start(rig->loop, &rig->tick);
     rig_start();
+}
+
+int rig_setup(void **state)
+{
+    (void)state;
+    rig_open(backend_create());
     return 0;
 }
 

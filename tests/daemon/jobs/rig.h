@@ -11,19 +11,25 @@
 #include "tests/daemon/jobs/faulty_store.h"
 #include "tests/support/support.h"
 
+#include <ev.h>
+
 struct rig {
     struct ev_loop *loop;
+    ev_timer tick; /* so that waiting in vain ends */
     const char *database;
     struct jobs *jobs;
     struct jobs_settings settings;
     double cpus;
-    uint64_t memory_used, memory_limit;
+    uint64_t memory_used, memory_per_job, memory_limit;
     bool claim_ahead; /* off unless a test asks, since it depends on timing */
     struct store_faults faults;
     struct executor executor;
 };
 
 extern struct rig *rig;
+
+/* Makes `rig` a new daemon on the database. One that `rig` no longer points to is frozen. */
+void rig_open(const char *database);
 
 int rig_setup(void **state);
 int rig_teardown(void **state);

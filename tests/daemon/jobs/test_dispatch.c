@@ -139,9 +139,25 @@ static void test_hungry_jobs_are_started_only_as_far_as_they_fit(void **state)
     (void)state;
     rig->memory_limit = 1000 * MIB;
     set_limits(64, NULL, 0);
-    SEND(jobs_submit, ((struct job_spec[64]){[0 ... 63] = {.type = "noop"}}), 64);
-    RIG_UNTIL((rig->memory_used = rig->executor.running_count * 100 * MIB, rig_view().memory_pressure));
+    rig->memory_per_job = 100 * MIB;
+    rig_submit_many((struct job_spec){0}, 64);
+    RIG_UNTIL(rig_view().memory_pressure);
     assert_int_equal(rig->executor.running_count, 8);
+}
+
+static void test_one_large_job_stops_its_like_but_not_other_programs(void **state)
+{
+    int64_t large = SUBMIT();
+
+    (void)state;
+    rig->memory_limit = 1000 * MIB;
+    rig->memory_used = 600 * MIB;
+    rig_configure();
+    assert_state(SUBMIT(.type = "other"), JOB_RUNNING);
+    END(rig->executor.running[1]->id);
+    rig_configure(); /* measures again */
+    assert_contains(rig_why(SUBMIT()), "waiting for memory");
+    assert_state(large, JOB_RUNNING);
 }
 
 static void test_declared_memory_is_reserved(void **state)
@@ -280,6 +296,7 @@ int main(void)
         rig_test(test_commands_fit_the_quota_and_a_large_one_is_not_passed),
         rig_test(test_near_the_memory_limit_jobs_run_one_at_a_time_until_it_eases),
         rig_test(test_hungry_jobs_are_started_only_as_far_as_they_fit),
+        rig_test(test_one_large_job_stops_its_like_but_not_other_programs),
         rig_test(test_declared_memory_is_reserved),
         rig_test(test_pause_survives_a_restart_and_can_be_for_one_queue),
         rig_test(test_drain_answers_once_the_running_jobs_are_stored),

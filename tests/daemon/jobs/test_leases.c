@@ -1,0 +1,164 @@
+/* Two daemons on one shared store. Only the one that `rig` points to runs; the other is frozen. */
+#include "tests/daemon/jobs/rig.h"
+
+#define SHORT_LEASE_NS (400 * NS_PER_MS)
+
+static struct rig *first, *second;
+
+static int start_two(void **state)
+{
+    rig_setup(state);
+    first = rig;
+    rig_open(first->database);
+    second = rig;
+    rig = first;
+    return 0;
+}
+
+static int stop_two(void **state)
+{
+    rig = first;
+    rig_teardown(state);
+    rig = second;
+    return rig_teardown(state);
+}
+
+static int64_t start_on_short_lease(void)
+{
+    rig->settings.lease_ns = SHORT_LEASE_NS;
+    rig_configure();
+
+    int64_t id = SUBMIT();
+    RIG_UNTIL(fake_find(&rig->executor, id));
+    return id;
+}
+
+static void test_frozen_daemons_job_is_taken_over_and_its_late_result_fenced_off(void **state)
+{
+    struct execution_follow_up next = {.args = {"other", 6}};
+    int64_t id = start_on_short_lease();
+    struct execution *late = rig_execution(id);
+
+    (void)state;
+    rig = second;
+    RIG_UNTIL(fake_find(&rig->executor, id));
+    assert_int_equal(rig_execution(id)->attempt, 1);
+    rig_write(id, EXECUTION_STDOUT, "right");
+
+    rig = first;
+    late->events->output(late->owner, EXECUTION_STDOUT, "wrong", 5);
+    END(id, .follow_ups = &next, .follow_up_count = 1);
+    assert_state(id, JOB_RUNNING);
+
+    rig = second;
+    END(id, .exit_code = 4);
+    assert_string_equal(rig_logs((struct jobs_read_options){.id = id}), "right[failed]");
+    assert_int_equal(job_counts_total(&ASK(jobs_count, ALL_JOBS)->counts), 1);
+}
+
+static void test_daemon_that_cannot_renew_stops_its_jobs_and_runs_them_again_later(void **state)
+{
+    int64_t id = start_on_short_lease();
+
+    (void)state;
+    rig->faults.persistent = true;
+    rig->faults.fail_at = 1;
+    RIG_UNTIL(rig_execution(id)->cancelled);
+    END(id, .outcome = EXECUTION_KILLED, .exit_code = 137);
+    rig->faults.fail_at = 0;
+    RIG_UNTIL(fake_find(&rig->executor, id));
+    assert_int_equal(rig_execution(id)->attempt, 1);
+}
+
+static void test_lease_is_renewed_however_busy_the_job_is(void **state)
+{
+    int64_t id = SUBMIT();
+    uint64_t commits = rig_view().commits;
+
+    (void)state;
+    RIG_UNTIL(rig_view().commits > commits);
+    assert_false(rig_execution(id)->cancelled);
+    rig = second;
+    rig_crash();
+    rig_start();
+    assert_int_equal(rig->executor.start_count, 0);
+    assert_contains(rig_why(id), "running on another daemon");
+    assert_int_equal(ASK(jobs_nodes)->count, 2);
+}
+
+static void test_job_can_be_followed_and_cancelled_through_another_daemon(void **state)
+{
+    int64_t id = SUBMIT();
+    struct transcript follower = {0};
+
+    (void)state;
+    rig_write(id, EXECUTION_STDOUT, "so far");
+    rig = second;
+    jobs_read(rig->jobs, &(struct jobs_read_options){.id = id, .follow = true}, &TRANSCRIBE, &follower);
+
+    struct answer *wait = SEND(jobs_wait, IDS(id), NULL);
+    assert_int_equal(ASK(jobs_cancel, IDS(id))->changed, 1);
+
+    rig = first;
+    RIG_UNTIL(rig_execution(id)->cancelled);
+    END(id);
+
+    rig = second;
+    RIG_UNTIL(follower.ended && wait->done);
+    assert_string_equal(buffer_string(&follower.text), "so far[cancelled]");
+    buffer_free(&follower.text);
+}
+
+static void test_keys_dependencies_and_queue_limits_hold_across_daemons(void **state)
+{
+    static const struct queue_settings queue = {"narrow", .concurrency = 1};
+
+    (void)state;
+    first->settings.queues = &queue;
+    first->settings.queue_count = 1;
+    second->settings = first->settings;
+    rig_configure();
+
+    int64_t parent = SUBMIT(.queue = "narrow", .unique = "k");
+    rig = second;
+    rig_configure();
+    assert_int_equal(SUBMIT(.unique = "k"), parent);
+
+    int64_t rival = SUBMIT(.queue = "narrow"), child = SUBMIT(AFTER(parent));
+    assert_int_equal(rig->executor.start_count, 0);
+
+    rig = first;
+    SEND(jobs_drain);
+    END(parent);
+    rig = second;
+    RIG_UNTIL(fake_find(&rig->executor, rival) && fake_find(&rig->executor, child));
+}
+
+static void test_job_goes_to_the_daemon_that_has_its_type(void **state)
+{
+    (void)state;
+    rig->executor.type_count = 2;
+    rig_configure();
+
+    int64_t id = SUBMIT(.type = "other");
+    assert_contains(rig_why(id), "another daemon");
+    rig = second;
+    RIG_UNTIL(fake_find(&rig->executor, id));
+    assert_int_equal(first->executor.start_count, 0);
+}
+
+#define pair_test(test) cmocka_unit_test_setup_teardown(test, start_two, stop_two)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        pair_test(test_frozen_daemons_job_is_taken_over_and_its_late_result_fenced_off),
+        pair_test(test_daemon_that_cannot_renew_stops_its_jobs_and_runs_them_again_later),
+        pair_test(test_lease_is_renewed_however_busy_the_job_is),
+        pair_test(test_job_can_be_followed_and_cancelled_through_another_daemon),
+        pair_test(test_keys_dependencies_and_queue_limits_hold_across_daemons),
+        pair_test(test_job_goes_to_the_daemon_that_has_its_type),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
