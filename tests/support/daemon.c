@@ -64,7 +64,7 @@ static bool answers(struct test_daemon *daemon)
     char first;
 
     if (test_process_gone(daemon->process.pid))
-        test_fail("gmpd exited with %d:\n%s", test_daemon_stop(daemon, 0), test_daemon_log(daemon));
+        test_fail("gmpd exited with %d", test_daemon_stop(daemon, 0));
     snprintf(address.sun_path, sizeof address.sun_path, "%s", daemon->socket);
     return connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
            send(fd, request, sizeof request - 1, MSG_NOSIGNAL) > 0 && poll(&reply, 1, 1000) > 0 &&
@@ -75,6 +75,7 @@ void test_daemon_start(struct test_daemon *daemon)
 {
     const char *program = GMPD_PROGRAM;
 
+    test_show_on_failure(daemon->log_file);
     daemon->process = test_spawn(&(struct test_command){
         .argv = concatenate(ARGV(program, "--config", daemon->config_file, "--socket", daemon->socket,
                                  "--state-dir", daemon->state_dir),
@@ -120,6 +121,7 @@ int test_daemon_teardown(void **state)
         kill(daemon->process.pid, SIGINT);
         exit_code = test_daemon_stop(daemon, SIGTERM);
     }
+    test_show_on_failure(NULL);
     const char *log = test_daemon_log(daemon);
     if (exit_code == 0 && !strstr(log, "Sanitizer") && !strstr(log, "runtime error:"))
         return 0;
@@ -150,8 +152,7 @@ char *gmpctl_output(const struct test_daemon *daemon, const char *const *args)
     struct test_result result = gmpctl_run(daemon, args);
 
     if (result.exit_code != 0)
-        test_fail("gmpctl %s exited with %d:\n%s%s\ngmpd's log:\n%s", args[0], result.exit_code, result.out,
-                  result.err, test_daemon_log(daemon));
+        test_fail("gmpctl %s exited with %d:\n%s%s", args[0], result.exit_code, result.out, result.err);
     if (result.out_size && result.out[result.out_size - 1] == '\n')
         result.out[result.out_size - 1] = '\0';
     return result.out;

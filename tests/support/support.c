@@ -16,6 +16,7 @@
 #include "base/units.h"
 
 #define PATIENCE NS_PER_MINUTE
+#define SHOWN_LOG_BYTES 8192
 
 struct kept {
     struct kept *next;
@@ -25,6 +26,24 @@ struct kept {
 static struct kept *all_kept;
 static char scratch_root[] = "/tmp/gmpd-test-XXXXXX";
 static pid_t scratch_owner;
+static const char *shown_log;
+
+void test_show_on_failure(const char *log_file)
+{
+    shown_log = log_file;
+}
+
+static void show_log(void)
+{
+    const char *path = TAKE_PTR(shown_log);
+    size_t size = 0;
+
+    if (path && test_file_exists(path)) {
+        const char *log = test_read_file(path, &size);
+        fprintf(stderr, "the end of %s:\n%s", path,
+                log + (size > SHOWN_LOG_BYTES ? size - SHOWN_LOG_BYTES : 0));
+    }
+}
 
 void test_fail(const char *format, ...)
 {
@@ -34,6 +53,7 @@ void test_fail(const char *format, ...)
     vfprintf(stderr, format, args);
     va_end(args);
     fputc('\n', stderr);
+    show_log();
     fail();
     abort();
 }

@@ -23,6 +23,9 @@
 /* As cmocka's fail_msg(), but known not to return. */
 _Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Has test_fail() show the end of this file too; NULL for none. */
+void test_show_on_failure(const char *log_file);
+
 #define assert_contains(text, part) test_assert_contains(text, part, __FILE__, __LINE__)
 void test_assert_contains(const char *text, const char *part, const char *file, int line);
 
