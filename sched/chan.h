@@ -140,7 +140,7 @@ FAST_PATH int chan_try(gmp_chan *c, const struct m *m, bool sending, void *elem,
     if (likely(m) && unlikely(group_serial_of(m) != c->user)) {
         c->shared = true;
         if (sending)
-            group_entangle(m->p->group);
+            group_entangle(m->group);
     }
     return sending ? chan_try_send(c, elem, partner) : chan_try_receive(c, elem, partner);
 }

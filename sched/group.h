@@ -24,7 +24,7 @@ gmp_group *group_next_within(const gmp_group *group, const gmp_group *top);
 /* Nonzero for a goroutine, 0 for any other thread. */
 FAST_PATH uint32_t group_serial_of(const struct m *m)
 {
-    return likely(m) ? load_relaxed(&m->curg)->group->serial : 0;
+    return likely(m) ? m->group_serial : 0;
 }
 
 FAST_PATH void group_entangle(gmp_group *group)

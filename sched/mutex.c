@@ -29,7 +29,7 @@ static uint32_t note_user(uint32_t state)
     if (!m)
         return last;
     if (last != 0 && last != group_serial_of(m))
-        group_entangle(load_relaxed(&m->curg)->group);
+        group_entangle(m->group);
     return group_serial_of(m);
 }
 
@@ -53,6 +53,8 @@ static SLOW_PATH int lock_slowly(_Atomic uint32_t *word, int64_t deadline)
     int64_t waiting_since = 0;
     unsigned round = 0;
 
+    /* Better to give way here than to be preempted with the mutex held. */
+    runtime_leave(runtime_enter_to_wait());
     for (;;) {
         uint32_t state = load_relaxed(word);
         uint32_t user = note_user(state);
@@ -91,11 +93,10 @@ FAST_PATH int lock(gmp_mutex *mutex, int64_t deadline)
 {
     struct m *m = arch_current_m();
 
-    /* Better to give way here than to be preempted with the mutex held. */
-    if (likely(m) && unlikely(load_relaxed(&m->attention)))
-        runtime_leave(m = runtime_enter_to_wait());
+    if (unlikely(!m || load_relaxed(&m->attention)))
+        return lock_slowly(word_of(mutex), deadline);
 
-    uint32_t free_and_mine = group_serial_of(m);
+    uint32_t free_and_mine = m->group_serial;
     if (likely(atomic_compare_exchange_strong(word_of(mutex), &free_and_mine, free_and_mine | LOCKED)))
         return 0;
     return lock_slowly(word_of(mutex), deadline);

@@ -231,6 +231,8 @@ struct m {
     _Atomic uint32_t attention;
     struct p *p;
     struct g *_Atomic curg;
+    gmp_group *group; /* curg's, and its serial, without the loads in between */
+    uint32_t group_serial;
     int *errno_location;
     uint32_t random;
     unsigned naps;     /* in a row, while spinning */

@@ -295,12 +295,22 @@ int64_t share_live(const gmp_group *group)
     return live;
 }
 
+/* A thread that has run on without a P is reading these, and for it they do not change. */
+static void note_group(struct m *m, gmp_group *group)
+{
+    if (m->group == group && m->group_serial == group->serial)
+        return;
+    m->group = group;
+    m->group_serial = group->serial;
+}
+
 void share_attach(struct p *p, gmp_group *group, enum queue queue)
 {
     if (group->serving++ == 0 && load_relaxed(&group->queued) > 0)
         group->runnable_ns += sched.now - group->unserved_since;
     sched.serving++;
     p->group = group;
+    note_group(load_relaxed(&p->m), group);
     p->serving_long_runner = queue == QUEUE_SPENT || queue == QUEUE_HELD;
     p->live_at_attach = spawned_less_exited(p);
     p->slice_start = p->charged_at = sched.now;

@@ -103,7 +103,7 @@ void woken_deliver(struct m *m, struct woken *woken);
 
 FAST_PATH bool m_is_cancelled(const struct m *m)
 {
-    return m && load_relaxed(&load_relaxed(&m->curg)->group->cancelled);
+    return m && load_relaxed(&m->group->cancelled);
 }
 
 struct m *wait_commit_slowly(struct m *m, struct wait *wait, unsigned how, int64_t deadline);
