@@ -52,6 +52,8 @@ void lease_surrender(struct m *m, gmp_m_state why)
 
     if (why == GMP_M_PREEMPTED) {
         sched.preemptions++;
+        if (m->interrupted)
+            store_relaxed(&g->heavy, true);
         g->group->just_preempted |= !m->interrupted;
         queue_for_p(m);
     } else if (why == GMP_M_BLOCKED) {
@@ -113,8 +115,12 @@ void lease_resume_held(gmp_group *group)
     if (m->interrupted)
         m->p->slice_start = m->slice_start;
     m->interrupted = false;
+
+    bool slice_over = sched.now - m->p->slice_start >= SLICE;
     /* Release: a thread that is still running reads m->p without the lock once it sees this. */
-    store_release(&m->attention, 0);
+    store_release(&m->attention, slice_over ? ATTENTION_YIELD | ATTENTION_FORCE : 0);
+    if (slice_over)
+        preempt_signal(m);
     if (m->parked)
         bell_ring(&m->bell);
 }

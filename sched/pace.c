@@ -10,7 +10,7 @@
 #define DEBT_PER_P (4 * GMP_MILLISECOND)
 /* Covers a signal's wait for the kernel's tick. More is forgiven: no rest can repay threads that do not rest.
  */
-#define BASE_MAX_DEBT (6 * GMP_MILLISECOND)
+#define BASE_MAX_DEBT (8 * GMP_MILLISECOND)
 
 static struct bucket {
     bool pacing;
@@ -46,7 +46,7 @@ void pace_measure(void)
 /* The margin absorbs the bucket's swing within one period. */
 static double rate_for(double quota)
 {
-    double margin = 0.015 + 0.02 * quota;
+    double margin = 0.02 + 0.018 * quota;
 
     return margin < quota / 10 ? quota - margin : quota * 0.9;
 }

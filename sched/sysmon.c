@@ -234,8 +234,11 @@ static bool serve_prompt_goroutines(void)
         return false;
     if (!ignored_request || !(runs_heavy_goroutine(m) || watch->stuck >= HEAVY_RUN))
         return true;
-    /* The signal would come only at the next kernel tick. */
-    return !lease_take(m, GMP_M_PREEMPTED, sched.now - m->p->slice_start < SLICE);
+    /* The signal would come only at the next kernel tick. Until it has, the thread runs on, so it gets its P
+     * back even if its slice is over: starting another long runner now would have both compete for the CPU.
+     */
+    return !lease_take(m, GMP_M_PREEMPTED,
+                       sched.now - m->p->slice_start < (preempt_can_signal(m) ? 2 * SLICE : SLICE));
 }
 
 static void police_all(void)
