@@ -1,0 +1,17 @@
+gmpd_library(test_scenario SOURCES scenario.c LIBS gmpsched test_support)
+
+foreach(name goroutines channels locks files sockets groups preemption threads stacks plain_c quota inspect stress)
+    gmpd_test(sched_${name} SOURCES test_${name}.c LIBS test_scenario LABELS sched TIMEOUT 600)
+endforeach()
+
+if(NOT CMAKE_CROSSCOMPILING)
+    pkg_check_modules(ZSTD IMPORTED_TARGET libzstd)
+endif()
+if(ZSTD_FOUND)
+    target_compile_definitions(sched_preemption PRIVATE HAVE_ZSTD)
+    target_link_libraries(sched_preemption PRIVATE PkgConfig::ZSTD)
+endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/internal/CMakeLists.txt)
+    add_subdirectory(internal)
+endif()

@@ -1,0 +1,126 @@
+#include "shell.h"
+
+#include <signal.h>
+
+#include "tests/support/daemon.h"
+
+static void test_files_round_trip_through_the_zstd_tool(void **state)
+{
+    (void)state;
+    assert_script(
+        "mkdir t; seq 3000000 >t/large; head -c 8M t/large >t/chunk; touch t/empty\n"
+        "head -c 300000 /dev/urandom >t/$'odd\\n\\xff'; head -c 128K t/large >t/block; cp -a t kept\n"
+        "gmpd run zstd t\n"
+        "for file in kept/*; do zstd -dc \"t/${file#kept/}.zst\" | cmp - \"$file\"; done\n"
+        "zstd -lv t/large.zst | grep 'Check: XXH64'\n"
+        "rm t/large.zst; zstd -q t/large; find t -type f ! -name '*.zst' -delete\n"
+        "gmpd run zstd -d t; diff -r -x '*.zst' t kept");
+}
+
+static void test_many_small_files_keep_their_mode_and_time_within_few_descriptors(void **state)
+{
+    (void)state;
+    assert_script(
+        "mkdir t; seq 6000 | split -l 10 - t/; chmod 640 t/aa; touch -d 2001-02-03 t/aa; cat t/* >all\n"
+        "(ulimit -n 600; gmpd run zstd t); zstd -dc t/*.zst | cmp - all\n"
+        "[[ $(ls -A t | wc -l) == 1200 && $(stat -c %a%y t/aa.zst) == \"$(stat -c %a%y t/aa)\" ]]");
+}
+
+static void test_rerun_succeeds_and_touches_nothing(void **state)
+{
+    (void)state;
+    assert_script("mkdir t; seq 50000 >t/a; touch t/b; gmpd run zstd t/a t/a; stat -c %i%z t/a* >before\n"
+                  "gmpd run zstd t; gmpd run zstd t; gmpd run zstd -d t\n"
+                  "stat -c %i%z t/a* | cmp - before; [[ $(echo t/*) == 't/a t/a.zst t/b t/b.zst' ]]");
+}
+
+static void test_target_that_holds_something_else_is_kept(void **state)
+{
+    (void)state;
+    assert_script(
+        "for other in 1234 123 12345678 1235x; do\n"
+        "    printf 12345 >a; printf $other | zstd >a.zst; sha256sum a a.zst >sums\n"
+        "    fails 'a.zst exists and holds something else' gmpd run zstd a\n"
+        "    fails 'a exists and holds something else' gmpd run zstd -d a.zst; sha256sum -c sums\n"
+        "done\n"
+        "echo text >a.zst; fails 'a.zst exists' gmpd run zstd a\n"
+        "rm a.zst; ln -s elsewhere a.zst; fails 'File exists' gmpd run zstd a; [[ ! -e elsewhere ]]\n"
+        "rm a.zst; mkfifo a.zst; fails 'a.zst exists' gmpd run zstd a");
+}
+
+static void test_damaged_input_leaves_no_file_and_stops_no_other(void **state)
+{
+    (void)state;
+    assert_script(
+        "mkdir t; seq 200000 | zstd >t/good.zst; head -c -1 t/good.zst >t/short.zst; touch t/empty.zst\n"
+        "cp t/good.zst t/bent.zst; printf xxxx | dd of=t/bent.zst bs=1 seek=9000 conv=notrunc\n"
+        "echo plain text >t/text.zst\n"
+        "fails 't/short.zst: not valid zstd data' gmpd run zstd -d t; grep -F '(and 3 more)' err\n"
+        "[[ $(ls -A t | grep -v zst) == good ]]");
+}
+
+static void test_write_that_fails_leaves_no_file(void **state)
+{
+    (void)state;
+    assert_script(
+        "mkdir t shut; head -c 40M /dev/urandom >t/a; touch shut/a; chmod 500 shut\n"
+        "(ulimit -f 20000; trap '' XFSZ; fails 'cannot make t/a.zst: File too large' gmpd run zstd t)\n"
+        "fails 'cannot make shut/a.zst: Permission denied' unprivileged gmpd run zstd shut\n"
+        "chmod 700 shut; [[ $(ls -A t) == a ]]");
+}
+
+static void test_options_are_checked(void **state)
+{
+    (void)state;
+    assert_script("cat /usr/include/std*.h | tee a >./-b; gmpd run zstd a -1; gmpd run zstd -19 -- -b\n"
+                  "(($(wc -c <./-b.zst) < $(wc -c <a.zst)))\n"
+                  "for option in -0 -20 -x -1d -; do fails 'unknown option' gmpd run zstd $option a; done\n"
+                  "fails 'no path given' gmpd run zstd -d\n"
+                  "fails 'a: the name does not end in .zst' gmpd run zstd -d a");
+}
+
+static bool is_writing(long long worker)
+{
+    return test_shell("ls -l /proc/%lld/fd | grep '/t/#.*deleted'", worker).exit_code == 0;
+}
+
+static void test_neither_kill_nor_cancel_leaves_a_partial_file(void **state)
+{
+    struct test_daemon *daemon = *state;
+
+    assert_int_equal(test_shell("cd %s; mkdir t; truncate -s 1T t/huge", daemon->dir).exit_code, 0);
+
+    long long first = test_daemon_status(daemon, "workers.0.pid");
+    const char *id = gmpctl_ok(daemon, "submit", "zstd", "t");
+
+    WAIT_UNTIL(is_writing(first));
+    kill((pid_t)first, SIGKILL);
+    WAIT_UNTIL(test_process_gone((pid_t)first));
+    gmpctl_ok(daemon, "run", "noop");
+
+    long long second = test_daemon_status(daemon, "workers.0.pid");
+    WAIT_UNTIL(is_writing(second));
+    gmpctl_ok(daemon, "cancel", id);
+    WAIT_UNTIL(test_job_is(daemon, id, "cancelled"));
+    assert_false(test_process_gone((pid_t)second));
+    assert_string_equal(test_shell("ls -A %s/t", daemon->dir).out, "huge\n");
+
+    /* The cancelled job gave back the workspaces that all jobs share. */
+    gmpctl_ok(daemon, "run", "zstd", daemon->config_file);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_files_round_trip_through_the_zstd_tool),
+        cmocka_unit_test(test_many_small_files_keep_their_mode_and_time_within_few_descriptors),
+        cmocka_unit_test(test_rerun_succeeds_and_touches_nothing),
+        cmocka_unit_test(test_target_that_holds_something_else_is_kept),
+        cmocka_unit_test(test_damaged_input_leaves_no_file_and_stops_no_other),
+        cmocka_unit_test(test_write_that_fails_leaves_no_file),
+        cmocka_unit_test(test_options_are_checked),
+        daemon_test(test_neither_kill_nor_cancel_leaves_a_partial_file),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

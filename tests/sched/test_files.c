@@ -1,0 +1,228 @@
+/* gmp_blocking(), files and pipes. */
+#include "scenario.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *directory;
+static int ends[2];
+static sem_t gate;
+static atomic_long inside;
+
+static void make_directory(void)
+{
+    directory = test_scratch_dir();
+}
+
+static void enter_directory(void)
+{
+    CHECK_OK(chdir(directory));
+}
+
+#define FILE_SCENARIO(function) SCENARIO(function, .set_up = make_directory, .before = enter_directory)
+
+static void wait_at_gate(void *limit)
+{
+    CHECK_IS(++inside, <=, *(long *)limit);
+    CHECK_OK(sem_wait(&gate));
+    inside--;
+}
+
+static void block_at_gate(long i)
+{
+    (void)i;
+    CHECK_OK(gmp_blocking(wait_at_gate, &(long){5}));
+}
+
+static void test_blocking_calls_fill_their_cap_and_leave_the_ps_free(void)
+{
+    CHECK_OK(sem_init(&gate, 0, 0));
+    fan_out(30, block_at_gate);
+    SLEEP_UNTIL(inside == 5 && totals().blocking_waiting == 25);
+    CHECK_EQ(totals().blocking_active, 5);
+    for (int i = 0; i < 30; i++)
+        CHECK_OK(sem_post(&gate));
+    join();
+    SLEEP_UNTIL(totals().blocking_active == 0);
+}
+
+static void talk_from_inside(void *channel)
+{
+    long value;
+
+    CHECK_EQ(gmp_blocking(talk_from_inside, channel), -EPERM);
+    CHECK_OK(gmp_chan_recv(channel, &value));
+    CHECK_EQ(value, 3);
+}
+
+static void send_three(void *channel)
+{
+    CHECK_OK(gmp_sleep(GMP_MILLISECOND));
+    CHECK_OK(gmp_chan_send(channel, &(long){3}));
+}
+
+static void test_blocking_function_is_like_an_outside_thread(void)
+{
+    gmp_chan *channel = long_chan(0);
+
+    CHECK_OK(gmp_go(send_three, channel));
+    CHECK_OK(gmp_blocking(talk_from_inside, channel));
+    gmp_chan_free(channel);
+}
+
+static void test_file_calls_act_as_in_posix(void)
+{
+    char text[16] = "";
+    int fd = gmp_open("file", O_RDWR | O_CREAT | O_TRUNC, 0600);
+
+    CHECK_IS(fd, >=, 0);
+    CHECK_EQ(fcntl(fd, F_GETFD), FD_CLOEXEC);
+    CHECK_EQ(gmp_write(fd, "hello ", 6), 6);
+    CHECK_OK(gmp_write_all(fd, "world", 5));
+    CHECK_EQ(gmp_pwrite(fd, "J", 1, 0), 1);
+    CHECK_OK(gmp_fsync(fd));
+    CHECK_EQ(gmp_pread(fd, text, 3, 6), 3);
+    CHECK(strcmp(text, "wor") == 0);
+    CHECK_EQ(gmp_read(fd, text, sizeof text), 0);
+    CHECK_EQ(lseek(fd, 0, SEEK_SET), 0);
+    CHECK_EQ(gmp_read_full(fd, text, sizeof text), 11);
+    CHECK(strcmp(text, "Jello world") == 0);
+    CHECK_OK(gmp_wait_fd(fd, POLLIN, GMP_FOREVER));
+    CHECK_OK(gmp_close(fd));
+}
+
+static void test_file_errors_are_negative_errnos(void)
+{
+    char byte;
+    int fd = gmp_open(".", O_RDONLY, 0);
+
+    CHECK_EQ(gmp_open("missing", O_RDONLY, 0), -ENOENT);
+    CHECK_EQ(gmp_openat(fd, "missing", O_RDONLY, 0), -ENOENT);
+    CHECK_EQ(gmp_read(fd, &byte, 1), -EISDIR);
+    CHECK_EQ(gmp_write(fd, &byte, 1), -EBADF);
+    CHECK_OK(gmp_close(fd));
+    CHECK_EQ(gmp_close(fd), -EBADF);
+    CHECK_EQ(gmp_read(-1, &byte, 1), -EBADF);
+    CHECK_EQ(gmp_read(INT32_MAX, &byte, 1), -EBADF);
+
+    fd = gmp_open("/dev/full", O_WRONLY, 0);
+    CHECK_EQ(gmp_write_all(fd, "x", 1), -ENOSPC);
+    CHECK_EQ(gmp_pread(gmp_open("/dev/zero", O_RDONLY, 0), &byte, 1, -1), -EINVAL);
+}
+
+enum { LARGE = 1 << 20 };
+static char written[LARGE], seen[LARGE];
+
+static void fill_written(void)
+{
+    uint64_t seed = 1;
+
+    for (size_t i = 0; i < LARGE; i++)
+        written[i] = (char)next_random(&seed);
+}
+
+static void test_partly_cached_file_is_read_without_a_short_count(void)
+{
+    int fd = gmp_open("large", O_RDWR | O_CREAT | O_TRUNC, 0600);
+
+    fill_written();
+    for (size_t offset = 0; offset < LARGE; offset += 4096)
+        CHECK_OK(gmp_write_all(fd, written + offset, 4096));
+    CHECK_OK(gmp_fsync(fd));
+    CHECK_OK(posix_fadvise(fd, LARGE / 2, 0, POSIX_FADV_DONTNEED));
+    CHECK_EQ(gmp_pread(fd, seen, LARGE, 0), LARGE);
+    CHECK(memcmp(seen, written, LARGE) == 0);
+}
+
+static void open_relative(void *arg)
+{
+    (void)arg;
+    CHECK_IS(gmp_open("status", O_RDONLY, 0), >=, 0);
+}
+
+static void open_in_nested_group(void *arg)
+{
+    open_relative(arg);
+    CHECK_OK(finish_group(start_group(NULL, open_relative, arg)));
+}
+
+static void test_relative_paths_start_at_the_groups_directory(void)
+{
+    gmp_group_options options = {.dir_fd = open("/proc/self", O_PATH)};
+
+    CHECK_OK(finish_group(start_group(&options, open_in_nested_group, NULL)));
+    CHECK_EQ(gmp_open("status", O_RDONLY, 0), -ENOENT);
+}
+
+static void write_large_and_close(long i)
+{
+    (void)i;
+    CHECK_OK(gmp_write_all(ends[1], written, LARGE));
+    CHECK_OK(gmp_close(ends[1]));
+}
+
+static void test_plain_pipe_carries_more_than_it_holds(void)
+{
+    fill_written();
+    CHECK_OK(pipe(ends));
+    CHECK_EQ(gmp_read_until(ends[0], seen, 1, SOON), -ETIMEDOUT);
+    CHECK_EQ(gmp_wait_fd(ends[0], POLLIN, SOON), -ETIMEDOUT);
+    fan_out(1, write_large_and_close);
+    CHECK_EQ(gmp_read_full(ends[0], seen, LARGE), LARGE);
+    CHECK_EQ(gmp_read(ends[0], seen, 1), 0);
+    CHECK(memcmp(seen, written, LARGE) == 0);
+}
+
+static void open_fifo_and_write(long i)
+{
+    ends[1] = gmp_open("fifo", O_WRONLY, 0);
+    write_large_and_close(i);
+}
+
+static void test_opening_a_fifo_stops_no_other_goroutine(void)
+{
+    unlink("fifo");
+    CHECK_OK(mkfifo("fifo", 0600));
+    fan_out(1, open_fifo_and_write);
+    CHECK_EQ(gmp_read_full(gmp_open("fifo", O_RDONLY, 0), seen, LARGE), LARGE);
+}
+
+static void test_descriptor_number_may_be_reused_after_a_plain_close(void)
+{
+    char byte;
+
+    for (int round = 0; round < 3; round++) {
+        CHECK_OK(pipe(ends));
+        CHECK_EQ(gmp_read_until(ends[0], &byte, 1, SOON), -ETIMEDOUT);
+        fan_out(1, write_large_and_close);
+        CHECK_EQ(gmp_read_full(ends[0], seen, LARGE), LARGE);
+        join();
+        close(ends[0]);
+
+        int fd = open("/proc/self/status", O_RDONLY);
+        CHECK_EQ(fd, ends[0]);
+        CHECK_EQ(gmp_read(fd, &byte, 1), 1);
+        close(fd);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        SCENARIO(test_blocking_calls_fill_their_cap_and_leave_the_ps_free, .options.max_blocking = 5),
+        SCENARIO(test_blocking_function_is_like_an_outside_thread),
+        FILE_SCENARIO(test_file_calls_act_as_in_posix),
+        FILE_SCENARIO(test_file_errors_are_negative_errnos),
+        FILE_SCENARIO(test_partly_cached_file_is_read_without_a_short_count),
+        FILE_SCENARIO(test_relative_paths_start_at_the_groups_directory),
+        SCENARIO(test_plain_pipe_carries_more_than_it_holds),
+        FILE_SCENARIO(test_opening_a_fifo_stops_no_other_goroutine),
+        SCENARIO(test_descriptor_number_may_be_reused_after_a_plain_close),
+    };
+
+    return RUN_SCENARIOS(tests, argc, argv);
+}
