@@ -41,6 +41,7 @@ void lease_surrender(struct m *m, gmp_m_state why)
     struct g *g = load_relaxed(&m->curg);
 
     m->slice_start = m->p->slice_start;
+    m->unyield_ns = why == GMP_M_PREEMPTED ? m->p->unyield_ns : 0;
     p_vacate(m->p);
     p_release(m);
     store_relaxed(&m->attention, ATTENTION_TAKEN);
@@ -99,6 +100,8 @@ static void grant_p(struct m *m, enum queue queue)
 
     p_acquire(m);
     share_attach(m->p, g->group, queue);
+    m->p->unyield_ns = m->p->unyield_carried = m->unyield_ns;
+    m->p->unyield_mark = load_relaxed(&m->p->switches);
     g->group->away--;
     store_relaxed(&g->state, GMP_G_RUNNING);
 }

@@ -214,6 +214,10 @@ struct p {
     int64_t live_at_attach; /* spawns - exits then */
     int64_t slice_start, charged_at, busy_ns;
     int64_t unyield_ns;
+    /* What a preempted goroutine had run before it got this P. It counts while `switches` stays at the mark.
+     */
+    int64_t unyield_carried;
+    uint64_t unyield_mark;
 
     CACHE_ALIGNED struct timer_heap timers; /* last: it outlives the runtime */
 };
@@ -256,7 +260,7 @@ struct m {
     bool interrupted; /* curg lost its P in mid-slice, and goes on as soon as it can */
     bool wake_came;   /* pinned curg was readied before it had parked */
     bool alive;
-    int64_t slice_start;
+    int64_t slice_start, unyield_ns; /* of the P that it lost */
     struct m *next_idle, **idle_link;
     struct m *next_exited;
     struct m *next; /* in sched.ms */

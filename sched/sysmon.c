@@ -251,8 +251,9 @@ static void police_all(void)
     for (int id = load_relaxed(&sched.procs_used) - 1; id >= 0; id--) {
         struct p *p = &all_ps[id];
         struct watch *watch = current_watch(p);
+        int64_t carried = load_relaxed(&p->switches) == p->unyield_mark ? p->unyield_carried : 0;
 
-        p->unyield_ns = watch ? watch->stuck : 0;
+        p->unyield_ns = watch ? watch->stuck + carried : 0;
         if (watch)
             police(p, watch, excess-- > 0 || id >= load_relaxed(&sched.procs));
     }
