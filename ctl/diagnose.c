@@ -12,7 +12,8 @@ static const double THROTTLED_SHARE = 0.1; /* of recent periods */
 static const double SPINNING_CPUS = 0.15;
 static const double UNYIELDING_SECONDS = 2;
 static const double SILENT_SECONDS = 2;
-static const double FULL_SHARE = 0.9; /* of a limit */
+static const double THREAD_SHARE = 0.75; /* of max_preempted; one job is stopped short of all of it */
+static const double FULL_SHARE = 0.9;    /* of a limit */
 
 /* The sample `age` before the latest, or NULL. */
 static const json_t *sample(const json_t *status, size_t age)
@@ -95,22 +96,31 @@ static void check_threads(const json_t *status, struct buffer *problem)
     double kept = number_at(status, "scheduler.preempted"),
            most = number_at(status, "scheduler.preempted_max");
 
-    if (most > 0 && kept >= FULL_SHARE * most)
+    if (most > 0 && kept >= THREAD_SHARE * most)
         buffer_printf(problem, "Preempted and blocked goroutines keep %.0f of the %.0f threads allowed them.",
                       kept, most);
 }
 
+static bool is_saturated(const json_t *one_sample)
+{
+    return one_sample && integer_at(one_sample, "idleprocs") == 0;
+}
+
+/* Every step must rise, and by more than the Ps account for, or a long but steady queue would pass by chance.
+ */
 static void check_run_queue(const json_t *status, struct buffer *problem)
 {
-    long long latest = integer_at(sample(status, 0), "runnable");
+    size_t oldest = 0;
 
-    for (size_t age = 0; age + 1 < TREND_SAMPLES; age++)
-        if (!sample(status, age + 1) || integer_at(sample(status, age), "idleprocs") > 0 ||
-            integer_at(sample(status, age), "runnable") <= integer_at(sample(status, age + 1), "runnable"))
+    for (; is_saturated(sample(status, oldest)) && is_saturated(sample(status, oldest + 1)); oldest++)
+        if (integer_at(sample(status, oldest), "runnable") -
+                integer_at(sample(status, oldest + 1), "runnable") <=
+            integer_at(status, "gomaxprocs"))
             return;
-    if (latest > 4 * integer_at(status, "gomaxprocs"))
+    if (oldest + 1 >= TREND_SAMPLES)
         buffer_printf(problem, "The run queue is growing with no idle P: from %lld to %lld goroutines.",
-                      integer_at(sample(status, TREND_SAMPLES - 1), "runnable"), latest);
+                      integer_at(sample(status, oldest), "runnable"),
+                      integer_at(sample(status, 0), "runnable"));
 }
 
 static void check_spinning(const json_t *status, struct buffer *problem)

@@ -251,12 +251,25 @@ static void draw_title(const struct model *model, const char *trouble)
     put((struct span){0, 0, COLS - 8}, trouble ? A_BOLD | COLOR_PAIR(YELLOW) : A_BOLD, buffer_string(&text));
 }
 
+/* It runs on into the blank line below when it has to. */
+static void draw_sched_line(const json_t *status)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    append_sched_line(&text, status);
+    const char *line = buffer_string(&text);
+    const char *gap = text.size > (size_t)COLS ? memrchr(line, ' ', (size_t)COLS + 1) : NULL;
+    put((struct span){1, 0, gap ? (int)(gap - line) : COLS}, A_NORMAL, line);
+    if (gap)
+        put((struct span){2, LABEL_WIDTH + 1, COLS - LABEL_WIDTH - 1}, A_NORMAL, gap + 1);
+}
+
 void view_draw(const struct model *model, const char *trouble)
 {
     erase();
     draw_title(model, trouble);
     if (model->status) {
-        put_from(line_at(1), A_NORMAL, append_sched_line, model->status);
+        draw_sched_line(model->status);
         int y = draw_procs(model, draw_gauges(model, 3) + 1) + 1;
         draw_jobs(model, y, draw_diagnoses(model, y));
     }

@@ -1,0 +1,160 @@
+/* run and logs, against a real daemon. */
+#include "base/cleanup.h"
+#include "tests/ctl/shell.h"
+
+#include <signal.h>
+#include <string.h>
+
+static struct test_process start_and_await_output(const struct test_daemon *daemon, const char *const *args)
+{
+    struct test_command command = gmpctl_command(daemon, args);
+    struct test_process process = test_spawn(&command);
+
+    WAIT_UNTIL(strstr(test_output_so_far(&process), "started"));
+    return process;
+}
+
+static void test_run_keeps_the_streams_apart_and_passes_on_the_exit_code(void **state)
+{
+    struct test_result result = gmpctl(*state, "run", "exec", "sh", "-c", "echo out; echo err >&2; exit 42");
+
+    assert_string_equal(result.out, "out\n");
+    assert_string_equal(result.err, "err\n");
+    assert_int_equal(result.exit_code, 42);
+    assert_fails(gmpctl(*state, "run", "exec", "sh", "-c", "kill -TERM $$"), 128 + SIGTERM, "job 2 failed: ");
+    assert_fails(gmpctl(*state, "run", "nop"), 1, "nop");
+}
+
+static void test_arguments_environment_and_directory_arrive_byte_for_byte(void **state)
+{
+    static const char expected[] = "--json||-h|--|a b\n\xff\\|\xfe=\n|d\xff\n";
+
+    assert_string_equal(shell_ok(*state,
+                                 "mkdir $'d\\xff'; export PASSED=$'\\xfe='\n"
+                                 "gmpctl run --env PASSED --env=SET=$'\\n' --cwd $'d\\xff' exec sh -c "
+                                 "'printf \"%s|\" \"$@\" \"$PASSED$SET\"; basename \"$PWD\"' "
+                                 "sh --json '' -h -- $'a b\\n\\xff\\\\'"),
+                        expected);
+}
+
+static void test_input_and_output_of_any_bytes_survive(void **state)
+{
+    shell_ok(
+        *state,
+        "set -e; head -c 1500000 /dev/urandom >random; yes $'\\u65e5\\u672c' | head -c 700001 >text || :\n"
+        "gmpctl run --stdin exec cat <random | cmp - random\n"
+        "gmpctl logs 1 | cmp - random\n"
+        "gmpctl run exec sh -c 'cat text >&2' 2>&1 >/dev/null | cmp - text");
+    assert_fails(shell(*state, "gmpctl submit --stdin exec cat </dev/zero"), 1, "limit of 4 MiB");
+}
+
+static void test_run_is_whole_past_the_cap_and_logs_says_what_is_missing(void **state)
+{
+    struct test_daemon *daemon = *state;
+
+    test_write_file(daemon->config_file, "max_output: 1000\n");
+    test_daemon_start(daemon);
+    shell_ok(daemon, "gmpctl run exec seq 500000 | cmp - <(seq 500000)");
+
+    struct test_result logs =
+        shell(daemon, "gmpctl wait $(gmpctl submit exec head -c 5000 /dev/zero); gmpctl logs 2");
+    assert_int_equal(logs.out_size, 1000);
+    assert_contains(logs.err, "truncated: 4000 more bytes");
+    assert_contains(gmpctl_ok(daemon, "show", "2"), "truncated by");
+}
+
+static void test_interrupting_run_cancels_the_job(void **state)
+{
+    static const int signals[] = {SIGINT, SIGTERM};
+
+    signal(SIGINT, SIG_DFL); /* a background test runner passes it on ignored */
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        struct test_process run = start_and_await_output(*state, ARGV("run", GATED_JOB));
+        kill(run.pid, signals[i]);
+        assert_fails(test_finish(&run), 128 + signals[i], "was cancelled");
+        assert_true(test_job_is(*state, test_format("%zu", i + 1), "cancelled"));
+    }
+}
+
+static void test_closing_the_pipe_of_run_cancels_the_job(void **state)
+{
+    assert_string_equal(shell(*state, "gmpctl run exec yes | head -n 1").out, "y\n");
+    WAIT_UNTIL(test_job_is(*state, "1", "cancelled"));
+}
+
+static void test_job_outlives_a_killed_run_and_one_that_only_joined_it(void **state)
+{
+    struct test_process first = start_and_await_output(*state, ARGV("run", "--unique", "key", GATED_JOB));
+    struct test_process second = start_and_await_output(*state, ARGV("run", "--unique", "key", GATED_JOB));
+
+    kill(first.pid, SIGKILL);
+    kill(second.pid, SIGTERM);
+    test_finish(&first);
+    assert_int_equal(test_finish(&second).exit_code, 128 + SIGTERM);
+    open_gate(*state);
+    assert_string_equal(shell_ok(*state, "gmpctl wait 1 && gmpctl logs 1"), "started\ndone\n");
+}
+
+static void test_run_names_its_job_when_the_daemon_dies(void **state)
+{
+    struct test_process run = start_and_await_output(*state, ARGV("run", GATED_JOB));
+
+    test_daemon_stop(*state, SIGKILL);
+    assert_fails(test_finish(&run), 3, "gmpctl logs -f 1");
+}
+
+static void test_logs_follow_until_the_job_ends(void **state)
+{
+    const char *id = gmpctl_ok(*state, "submit", GATED_JOB);
+    struct test_process logs = start_and_await_output(*state, ARGV("logs", "-f", id));
+
+    assert_string_equal(gmpctl_ok(*state, "logs", id), "started");
+    open_gate(*state);
+    struct test_result result = test_finish(&logs);
+    assert_string_equal(result.out, "started\ndone\n");
+    assert_int_equal(result.exit_code, 0);
+}
+
+static void test_each_attempt_has_its_own_output(void **state)
+{
+    assert_int_equal(gmpctl(*state, "run", "exec", "sh", "-c", "echo >>count; wc -l <count; false").exit_code,
+                     1);
+    assert_string_equal(gmpctl_ok(*state, "retry", "1"), "requeued 1 job");
+    assert_string_equal(gmpctl_ok(*state, "logs", "--follow", "1"), "2");
+    assert_string_equal(gmpctl_ok(*state, "logs", "1", "--attempt", "1"), "1");
+}
+
+static void test_output_is_inert_on_a_terminal(void **state)
+{
+    const char *screen = run_on_terminal(
+        *state,
+        "gmpctl run exec sh -c 'printf \"\\033[2J\\t\\303\"; sleep 0.05; printf \"\\251\\r\\n\\377\\303\"'");
+
+    assert_string_equal(screen, "\\x1b[2J\t\xc3\xa9\r\n\\xff\\xc3");
+}
+
+static void test_json_streams_one_event_a_line(void **state)
+{
+    assert_string_equal(
+        shell_ok(*state, "gmpctl run --json exec echo hi | jq -j '.data // .event // .job.state'"),
+        "acceptedhi\nsucceeded");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        daemon_test(test_run_keeps_the_streams_apart_and_passes_on_the_exit_code),
+        daemon_test(test_arguments_environment_and_directory_arrive_byte_for_byte),
+        daemon_test(test_input_and_output_of_any_bytes_survive),
+        stopped_daemon_test(test_run_is_whole_past_the_cap_and_logs_says_what_is_missing),
+        daemon_test(test_interrupting_run_cancels_the_job),
+        daemon_test(test_closing_the_pipe_of_run_cancels_the_job),
+        daemon_test(test_job_outlives_a_killed_run_and_one_that_only_joined_it),
+        daemon_test(test_run_names_its_job_when_the_daemon_dies),
+        daemon_test(test_logs_follow_until_the_job_ends),
+        daemon_test(test_each_attempt_has_its_own_output),
+        daemon_test(test_output_is_inert_on_a_terminal),
+        daemon_test(test_json_streams_one_event_a_line),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
