@@ -10,7 +10,7 @@
 struct death {
     struct execution *culprit;
     int exit_code;
-    char cause[1024];
+    char cause[2048];
     const char *frames; /* in shared memory; not terminated */
     size_t frames_size;
 };

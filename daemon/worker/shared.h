@@ -11,7 +11,7 @@ struct crash_record {
     atomic_bool present; /* set once `culprit`, `exit_code` and `cause` are */
     int64_t culprit;     /* the id of the job whose goroutine it was, or 0 */
     int32_t exit_code;
-    char cause[512];
+    char cause[1024];
     char backtrace[32 * 1024]; /* the output of gmpd-symbolize; may be empty */
 };
 

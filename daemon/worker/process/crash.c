@@ -24,6 +24,12 @@ static struct crash_record *record;
 static pid_t worker, supervisor;
 static void (*libc_exit)(int);
 
+/* Where glibc leaves the text of a failed assert() or heap check, for the sake of crash reporters. */
+static const struct {
+    unsigned size;
+    char text[];
+} *const *abort_message;
+
 static _Noreturn void end_process(int exit_code)
 {
     for (;;)
@@ -126,7 +132,7 @@ static void leave_record(const gmp_fault *fault, int exit_code, const char *caus
     record->culprit = (int64_t)fault->tag;
     record->exit_code = exit_code;
     if (plugin)
-        snprintf(record->cause, sizeof record->cause, "could not load plugin \"%.300s\": it %s", plugin->path,
+        snprintf(record->cause, sizeof record->cause, "could not load plugin \"%.500s\": it %s", plugin->path,
                  cause);
     else
         snprintf(record->cause, sizeof record->cause, "%s", cause);
@@ -169,6 +175,9 @@ static void describe_signal(char *text, size_t size, const siginfo_t *info, cons
     else if (has_address)
         snprintf(text, size, "crashed with SIG%s (%s) at address 0x%zx", sigabbrev_np(signal),
                  sigdescr_np(signal), (size_t)info->si_addr);
+    else if (signal == SIGABRT && abort_message && *abort_message)
+        snprintf(text, size, "crashed with SIGABRT (%.*s)", (int)strcspn((*abort_message)->text, "\n"),
+                 (*abort_message)->text);
     else
         snprintf(text, size, "crashed with SIG%s (%s)", sigabbrev_np(signal), sigdescr_np(signal));
 }
@@ -179,7 +188,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
 
     if (getpid() == worker && !sent_from_outside) {
         gmp_fault fault = {0};
-        char cause[160];
+        char cause[400];
 
         become_the_crashing_thread();
         gmp_fault_describe(info->si_code > 0 ? info->si_addr : NULL, &fault);
@@ -270,6 +279,7 @@ void crash_watch(struct crash_record *shared_record, pid_t parent)
     supervisor = parent;
     record = shared_record;
     libc_exit = (void (*)(int))dlsym(RTLD_NEXT, "exit");
+    abort_message = dlsym(RTLD_DEFAULT, "__abort_msg");
     backtrace(&frame, 1); /* its first call loads the unwinder */
     backtrace_prepare();
 

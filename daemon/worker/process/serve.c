@@ -161,6 +161,7 @@ static void *serve(void *arg)
     link_begin(&server->link, MESSAGE_READY, 0);
     plugins_append_types(&server->link.out);
     link_end(&server->link);
+    link_flush_all(&server->link); /* before any job, whose crash would otherwise pass for a failed load */
 
     while (!atomic_load(&mailbox.crashing)) {
         handle_all(server);

@@ -27,6 +27,7 @@ static void test_a_crash_fails_its_job_with_a_backtrace_and_spares_the_rest(void
         {"nested", 128 + SIGSEGV, "SIGSEGV", "write_to_nowhere"},
         {"overflow", 128 + SIGSEGV, "stack overflow", "recurse"},
         {"abort", 128 + SIGABRT, "SIGABRT", "misbehave"},
+        {"assert", 128 + SIGABRT, "argc > 99", "misbehave"},
         {"exit", 1, "called exit(0)", "misbehave"},
         {"_exit", 5, "called _exit(5)", "misbehave"},
         {"errx", 6, "called exit(6)", "misbehave"},

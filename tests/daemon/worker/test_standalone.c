@@ -87,6 +87,38 @@ static void test_a_signal_cancels_the_job(void **state)
     assert_true(test_process_gone((pid_t)strtol(result.out, NULL, 10)));
 }
 
+static void test_orphans_are_reaped_as_process_one(void **state)
+{
+    const char *alone = "unshare --pid --fork --kill-child --mount-proc env ASAN_OPTIONS=detect_leaks=0";
+    const char *script = "orphan=$(true & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done";
+
+    (void)state;
+    if (test_shell("%s true", alone).exit_code != 0)
+        skip();
+    assert_int_equal(test_shell("%s %s shell '%s'", alone, gmpd_run, script).exit_code, 0);
+    assert_int_equal(test_shell("%s %s exec sh -c '%s'", alone, gmpd_run, script).exit_code, 0);
+}
+
+static void test_a_plugin_can_be_cxx_and_find_a_library_beside_it(void **state)
+{
+    const char *dir = test_scratch_dir();
+
+    (void)state;
+    test_write_file(test_format("%s/answer.c", dir), "int answer(void) { return 42; }\n");
+    test_write_file(test_format("%s/ask.cc", dir),
+                    "#include <gmpd/plugin.h>\n"
+                    "extern \"C\" int answer();\n"
+                    "static int ask(gmpd_job *, int, char **) { return answer(); }\n"
+                    "GMPD_PLUGIN(\"ask\", ask);\n");
+    struct test_result built =
+        test_shell("cd %s && umask 022 && mkdir lib && cc -shared -fPIC answer.c -o lib/libanswer.so && "
+                   "c++ -Wall -Wextra -Wpedantic -Werror -shared -fPIC -I%s/include ask.cc -Llib -lanswer "
+                   "-Wl,-rpath,'$ORIGIN/lib' -o ask.so",
+                   dir, GMPD_SOURCE_DIR);
+    assert_string_equal(built.err, "");
+    assert_int_equal(test_shell("%s run --plugin-dir %s ask", GMPD_PROGRAM, dir).exit_code, 42);
+}
+
 static void test_check_lists_the_types_or_names_the_bad_plugin(void **state)
 {
     const char *other_dir = test_scratch_dir();
@@ -111,6 +143,8 @@ int main(void)
         cmocka_unit_test(test_an_unknown_type_gets_a_suggestion),
         cmocka_unit_test(test_output_that_cannot_be_written_fails_the_run),
         cmocka_unit_test(test_a_signal_cancels_the_job),
+        cmocka_unit_test(test_orphans_are_reaped_as_process_one),
+        cmocka_unit_test(test_a_plugin_can_be_cxx_and_find_a_library_beside_it),
         cmocka_unit_test(test_check_lists_the_types_or_names_the_bad_plugin),
     };
 

@@ -1,6 +1,8 @@
 /* Job types that do what a job must not. Built without sanitizers, which would get to each fault first. */
 #include <gmpd/plugin.h>
 
+#undef NDEBUG
+#include <assert.h>
 #include <err.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -71,6 +73,8 @@ static int misbehave(gmpd_job *job, int argc, char **argv)
         gmp_go(receive_for_ever, gmp_chan_new(0, 0));
     if (strcmp(how, "abort") == 0)
         abort();
+    if (strcmp(how, "assert") == 0)
+        assert(argc > 99);
     if (strcmp(how, "exit") == 0)
         exit(0);
     if (strcmp(how, "_exit") == 0)

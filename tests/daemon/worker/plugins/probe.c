@@ -166,6 +166,13 @@ static int fork_and_exit(gmpd_job *job, int argc, char **argv)
 }
 GMPD_PLUGIN("fork", fork_and_exit);
 
+static int shell(gmpd_job *job, int argc, char **argv)
+{
+    (void)job;
+    return system(argv[argc - 1]) != 0;
+}
+GMPD_PLUGIN("shell", shell);
+
 /* Prints the pid of a process that it leaves running. */
 static int spawn(gmpd_job *job, int argc, char **argv)
 {
