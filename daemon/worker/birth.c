@@ -22,6 +22,12 @@ struct birth_mark birth_mark(int lock_fd)
     return mark;
 }
 
+/* LeakSanitizer stops the process as it exits, and waits for ever if a SIGCONT discards that stop. */
+static void forget_supervisor(void)
+{
+    prctl(PR_SET_PDEATHSIG, 0);
+}
+
 struct birth birth_accept(int argc, char **argv)
 {
     if (argc < 3 || fcntl(CHILD_FD_LINK, F_GETFD) < 0) {
@@ -37,6 +43,7 @@ struct birth birth_accept(int argc, char **argv)
     struct birth birth = {.supervisor = (pid_t)strtol(argv[1], NULL, 10),
                           .foreground = argc > 3 && strcmp(argv[3], CHILD_FOREGROUND_FLAG) == 0};
     prctl(PR_SET_PDEATHSIG, SIGCONT);
+    atexit(forget_supervisor);
     if (getppid() != birth.supervisor)
         exit(1);
     for (int fd = CHILD_FD_LINK; fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;)
