@@ -21,7 +21,8 @@
 enum { SLOTS_PER_CPU = 32, SHARED_SLOTS_PER_CPU = 4 };
 
 enum { MIN_AHEAD = 4, MAX_AHEAD = 2048 };
-#define MAX_HELD_NS (100 * NS_PER_MS)
+#define SHORT_JOB_NS (25 * NS_PER_MS)
+#define MAX_WINDOW_NS (200 * NS_PER_MS)
 #define MEMORY_INTERVAL_NS (50 * NS_PER_MS)
 
 /* Suspects take turns, so that a death names one of them; but one that runs on must not stop the rest. */
@@ -32,13 +33,24 @@ bool dispatch_is_open(const struct jobs *jobs)
     return jobs->started && !jobs->draining && jobs->shutdown.stage == SHUTDOWN_NONE;
 }
 
+/* As many jobs as ended in this time are held. Half of them must outlast the commit that claims more. */
+static int64_t window_ns(const struct jobs *jobs)
+{
+    return MIN(MAX(3 * jobs->transaction_ns, SHORT_JOB_NS), MAX_WINDOW_NS);
+}
+
+static int64_t max_held_ns(const struct jobs *jobs)
+{
+    return 4 * window_ns(jobs);
+}
+
 static struct pace *current_pace(struct jobs *jobs, enum job_kind kind, int64_t now)
 {
     struct pace *pace = &jobs->pace[kind];
-    int64_t window = now / PACE_WINDOW_NS;
+    int64_t age = now - pace->began_at, window = window_ns(jobs);
 
-    if (window != pace->window)
-        *pace = (struct pace){.window = window, .previous = window == pace->window + 1 ? pace->current : 0};
+    if (age >= window)
+        *pace = (struct pace){.began_at = now, .previous = age < 2 * window ? pace->current : 0};
     return pace;
 }
 
@@ -54,7 +66,7 @@ void dispatch_note_end(struct jobs *jobs, const struct run *run)
 {
     int64_t ran_ns = run->ending.outcome.ran_ns;
 
-    if (ran_ns < PACE_WINDOW_NS)
+    if (ran_ns < SHORT_JOB_NS)
         current_pace(jobs, run->kind, run->started_at + ran_ns)->current++;
 }
 
@@ -233,7 +245,7 @@ void dispatch_start_held(struct jobs *jobs)
     }
     start_what_fits(jobs);
     if (!TAILQ_EMPTY(&jobs->held))
-        jobs_arm(jobs, &jobs->held_too_long, MAX_HELD_NS);
+        jobs_arm(jobs, &jobs->held_too_long, max_held_ns(jobs));
 }
 
 static void on_held_too_long(struct ev_loop *loop, ev_timer *timer, int events)
@@ -242,7 +254,7 @@ static void on_held_too_long(struct ev_loop *loop, ev_timer *timer, int events)
     struct ending *oldest = TAILQ_FIRST(&jobs->held);
 
     (void)loop, (void)events;
-    if (oldest && clock_monotonic_ns() - run_of(oldest)->claimed_at >= MAX_HELD_NS)
+    if (oldest && clock_monotonic_ns() - run_of(oldest)->claimed_at >= max_held_ns(jobs))
         ask_for_release(jobs);
     jobs_wake(jobs);
 }

@@ -201,6 +201,7 @@ static void plan_next_look(struct jobs *jobs, const struct round *round)
 static void count_commit(struct jobs *jobs, const struct ledger *ledger)
 {
     jobs->commits++;
+    jobs->transaction_ns += (clock_monotonic_ns() - jobs->launched_at - jobs->transaction_ns) / 4;
     jobs->submitted += ledger->admitted;
     for (size_t i = 0; i < ITEM_COUNT(ledger->finishes, struct finish); i++)
         jobs->finished[job_phase_state(ITEMS(ledger->finishes, struct finish)[i].phase)]++;

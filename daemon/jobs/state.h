@@ -37,11 +37,9 @@ static inline struct run *run_of(struct ending *ending)
     return (struct run *)ending;
 }
 
-#define PACE_WINDOW_NS (25 * NS_PER_MS)
-
 /* How many short jobs ended in this window of time and the one before. */
 struct pace {
-    int64_t window;
+    int64_t began_at;
     int current, previous;
 };
 
@@ -85,6 +83,7 @@ struct jobs {
     struct round round;
     struct store_thread thread;
     int64_t launched_at;
+    int64_t transaction_ns; /* how long they have lately taken */
     ev_async round_done, store_changed;
     bool busy;
 

@@ -390,6 +390,7 @@ int sqlite_store_open(const char *state_dir, struct store **ret_store, struct er
         close_store(&store->base);
         return r;
     }
+    sqlite_log_manage(store);
     sqlite_space_reserve(store);
     *ret_store = &store->base;
     return 0;

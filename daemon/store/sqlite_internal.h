@@ -63,6 +63,9 @@ int sqlite_store_damaged(struct sqlite_store *store, const char *how);
 /* sqlite_schema.c: checks that the file is a sound store that this version can use, and migrates it. */
 int sqlite_store_prepare(struct sqlite_store *store);
 
+/* sqlite_log.c */
+void sqlite_log_manage(struct sqlite_store *store);
+
 /* sqlite_space.c */
 void sqlite_space_reserve(struct sqlite_store *store);
 void sqlite_space_before_removal(struct sqlite_store *store);

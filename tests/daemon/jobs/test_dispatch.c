@@ -226,7 +226,7 @@ static void pretend_hurry(void)
 {
     rig->claim_ahead = true;
     rig->jobs->pace[KIND_PLUGIN] =
-        (struct pace){.window = clock_monotonic_ns() / PACE_WINDOW_NS, .current = 20, .previous = 20};
+        (struct pace){.began_at = clock_monotonic_ns(), .current = 20, .previous = 20};
     jobs_look(rig->jobs);
 }
 
