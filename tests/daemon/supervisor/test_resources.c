@@ -1,4 +1,5 @@
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "base/units.h"
 #include "daemon/supervisor/plan.h"
@@ -147,6 +148,30 @@ static void test_no_job_starts_near_the_memory_limit(void **state)
     gmpctl_ok(daemon, "wait", "--all");
 }
 
+static void lower_descriptor_limit(void *arg)
+{
+    struct rlimit files;
+
+    (void)arg;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = 32;
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static void test_low_soft_descriptor_limit_fails_no_command(void **state)
+{
+    struct test_daemon *daemon = *state;
+    struct test_command submit = gmpctl_command(daemon, ARGV("submit", "--each", "exec", "sleep", "1000"));
+
+    daemon->prepare = lower_descriptor_limit;
+    start_with(state, "procs: 24");
+    submit.input = test_shell("seq 24").out;
+    assert_int_equal(test_run(&submit).exit_code, 0);
+    WAIT_UNTIL(test_daemon_status(daemon, "commands.running") + test_daemon_status(daemon, "jobs.failed") >=
+               24);
+    assert_int_equal(test_daemon_status(daemon, "jobs.failed"), 0);
+}
+
 static void test_status_answers_while_the_worker_is_stopped(void **state)
 {
     const struct test_daemon *daemon = start_with(state, "procs: 3\nshutdown_grace: 0");
@@ -171,6 +196,7 @@ int main(void)
         stopped_daemon_test(test_chosen_procs_last_until_auto_or_a_new_setting),
         cmocka_unit_test(test_budget_follows_the_quota_and_the_settings),
         stopped_daemon_test(test_no_job_starts_near_the_memory_limit),
+        stopped_daemon_test(test_low_soft_descriptor_limit_fails_no_command),
         stopped_daemon_test(test_status_answers_while_the_worker_is_stopped),
     };
 
