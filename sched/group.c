@@ -149,6 +149,19 @@ void group_end_waits(struct m *m, gmp_group *group, uint32_t state, int result)
     g_ready_all(m, &gs);
 }
 
+/* While a thread works on the group without sched.lock, it neither ends nor counts as stuck. */
+static void hold(gmp_group *group)
+{
+    group->live++;
+    group->away++;
+}
+
+static void let_go(gmp_group *group)
+{
+    group->live--;
+    group->away--;
+}
+
 static void mark_cancelled(gmp_group *group, int status)
 {
     if (load_relaxed(&group->status) == 0)
@@ -165,7 +178,7 @@ void group_cancel(struct m *m, gmp_group *group, int status)
         if (inner->finishing || load_relaxed(&inner->cancelled))
             continue;
         mark_cancelled(inner, status);
-        inner->live++; /* so that the walk below cannot reach on_end */
+        hold(inner); /* so that the walk below cannot reach on_end */
         inner->next_cancelled = marked;
         marked = inner;
     }
@@ -177,7 +190,7 @@ void group_cancel(struct m *m, gmp_group *group, int status)
         next = marked->next_cancelled;
         group_end_waits(m, marked, WAIT_PENDING_CANCELLABLE, -ECANCELED);
         sched_lock();
-        marked->live--;
+        let_go(marked);
         group_settle(m, marked);
         sched_unlock();
     }
@@ -240,7 +253,7 @@ static int enroll(gmp_group *group, const gmp_group_options *options)
     gmp_group *parent = starter && !options->detached ? starter : sched.root;
     configure(group, options, parent);
     adopt(parent, group);
-    group->live = 1;
+    hold(group);
     if (load_relaxed(&parent->cancelled))
         mark_cancelled(group, load_relaxed(&parent->status));
     if (starter)
@@ -273,7 +286,7 @@ static int start(struct m *m, gmp_group *group, const gmp_group_options *options
         *ret = group;
     }
     g_start_in_group(first, group);
-    group->live--;
+    let_go(group);
     p_wake();
     sched_unlock();
     return 0;

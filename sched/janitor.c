@@ -105,8 +105,8 @@ static bool trim_stacks(void)
 
 static void do_round(unsigned round)
 {
-    stuck_check();
     empty_idle_caches();
+    stuck_check();
     if (round % ROUNDS_PER_LIMIT_CHECK == 0) {
         stack_pool_retry();
         janitor_read_limits();

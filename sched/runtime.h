@@ -163,7 +163,7 @@ struct gmp_group {
     int serving;  /* Ps; `live` and `waits` are exact only when this is 0 */
     int64_t live; /* goroutines, child groups, and cancellations in progress */
     struct wait_counts waits;
-    int away; /* goroutines that have a thread and no P */
+    int away; /* goroutines that have a thread and no P, and starts and cancellations in progress */
     int held; /* those of them that count against max_preempted */
 
     /* group.c */
