@@ -9,7 +9,9 @@
 enum { MIN_PERIODS = 5, TREND_SAMPLES = 3 };
 
 static const double THROTTLED_SHARE = 0.1; /* of recent periods */
-static const double SPINNING_CPUS = 0.15;
+static const double MIN_SECONDS = 0.5;     /* that a rate must cover */
+static const double IO_BOUND_SHARE = 0.75; /* of the CPUs */
+static const double SPINNING_THREADS = 0.15;
 static const double UNYIELDING_SECONDS = 2;
 static const double SILENT_SECONDS = 2;
 static const double THREAD_SHARE = 0.75; /* of max_preempted; one job is stopped short of all of it */
@@ -123,12 +125,35 @@ static void check_run_queue(const json_t *status, struct buffer *problem)
                       integer_at(sample(status, 0), "runnable"));
 }
 
+static void check_io(const json_t *status, struct buffer *problem)
+{
+    long long calls = integer_at(status, "blocking.active");
+    double used = number_at(status, "recent.cpus_used"), cpus = number_at(status, "budget.cpus");
+
+    if (calls > integer_at(status, "gomaxprocs") && integer_at(status, "blocking.waiting") == 0 &&
+        number_at(status, "recent.seconds") >= MIN_SECONDS && used < IO_BOUND_SHARE * cpus)
+        buffer_printf(problem,
+                      "Jobs are waiting for IO: %lld calls are blocked, and %.2f of %s CPUs are in use.",
+                      calls, used, format_cpus(cpus).text);
+}
+
+static bool has_spare_ps(const json_t *one_sample)
+{
+    long long spare = integer_at(one_sample, "idleprocs") + integer_at(one_sample, "spinningthreads");
+
+    return spare > integer_at(one_sample, "runnable");
+}
+
+/* Threads also spin between the completions of IO, where bigger pieces of work would not help. */
 static void check_spinning(const json_t *status, struct buffer *problem)
 {
     double seconds = number_at(status, "recent.seconds"), spinning = number_at(status, "recent.spinning");
 
-    if (seconds >= 0.5 && spinning >= SPINNING_CPUS * seconds && integer_at(status, "goroutines") > 0)
-        buffer_printf(problem, "Threads are spinning while Ps are idle: %.2f CPUs go on looking for work.",
+    if (seconds >= MIN_SECONDS && spinning >= SPINNING_THREADS * seconds &&
+        integer_at(status, "goroutines") > 0 && integer_at(status, "blocking.active") == 0 &&
+        has_spare_ps(sample(status, 0)) && has_spare_ps(sample(status, 1)))
+        buffer_printf(problem,
+                      "Threads are spinning while Ps are idle: on average %.2f are looking for work.",
                       spinning / seconds);
 }
 
@@ -149,7 +174,7 @@ static void check_quota(const json_t *status, struct buffer *problem)
 {
     double quota = number_at(status, "cpu_quota"), used = number_at(status, "recent.cpus_used");
 
-    if (quota > 0 && used >= FULL_SHARE * quota && number_at(status, "recent.seconds") >= 0.5 &&
+    if (quota > 0 && used >= FULL_SHARE * quota && number_at(status, "recent.seconds") >= MIN_SECONDS &&
         integer_at(status, "running_here") > 0)
         buffer_printf(problem, "Jobs are using the whole CPU quota: %.2f of %s.", used,
                       format_cpus(quota).text);
@@ -172,6 +197,7 @@ static const struct check {
     {"thread_cap", check_threads, "Put blocking calls in gmp_blocking(), and gmp_yield() in long loops."},
     {"run_queue_growing", check_run_queue,
      "Goroutines start faster than they finish. Bound them with gmp_for_each(), or add CPU."},
+    {"io_bound", check_io, "More CPU will not help. gmpctl goroutines shows which calls they are."},
     {"spinning", check_spinning,
      "The work comes in pieces too small to share. Batch it, or lower gmpctl procs."},
     {"never_yields", check_yielding,

@@ -259,6 +259,9 @@ static void draw_sched_line(const json_t *status)
     append_sched_line(&text, status);
     const char *line = buffer_string(&text);
     const char *gap = text.size > (size_t)COLS ? memrchr(line, ' ', (size_t)COLS + 1) : NULL;
+    const char *queues = strchr(line, '[');
+    if (gap && queues && gap > queues)
+        gap = queues - 1;
     put((struct span){1, 0, gap ? (int)(gap - line) : COLS}, A_NORMAL, line);
     if (gap)
         put((struct span){2, LABEL_WIDTH + 1, COLS - LABEL_WIDTH - 1}, A_NORMAL, gap + 1);

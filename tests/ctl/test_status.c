@@ -98,6 +98,15 @@ static void test_full_blocking_pool_is_diagnosed(void **state)
     WAIT_UNTIL(!diagnosis(*state, "blocking_pool_full"));
 }
 
+static void test_waiting_for_io_is_diagnosed(void **state)
+{
+    start_with_load_plugin(*state, "procs: 2");
+    gmpctl_ok(*state, "submit", "load", "block", "10");
+    WAIT_UNTIL(test_daemon_status(*state, "blocking.active") == 10);
+    assert_contains(await_diagnosis(*state, "io_bound"), "10 calls are blocked");
+    assert_null(diagnosis(*state, "blocking_pool_full"));
+}
+
 static void test_thread_cap_is_diagnosed(void **state)
 {
     start_with_load_plugin(*state, "max_preempted: 16");
@@ -165,6 +174,7 @@ int main(void)
         stopped_daemon_test(test_status_answers_and_says_so_while_the_worker_is_stopped),
         daemon_test(test_pause_is_diagnosed_while_it_holds_jobs),
         stopped_daemon_test(test_full_blocking_pool_is_diagnosed),
+        stopped_daemon_test(test_waiting_for_io_is_diagnosed),
         stopped_daemon_test(test_thread_cap_is_diagnosed),
         stopped_daemon_test(test_growing_run_queue_is_diagnosed),
         stopped_daemon_test(test_spinning_is_diagnosed),
