@@ -1,14 +1,17 @@
 #include "daemon/worker/birth.h"
 
+#include "base/cleanup.h"
 #include "daemon/worker/messages.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,6 +29,18 @@ struct birth_mark birth_mark(int lock_fd)
 static void forget_supervisor(void)
 {
     prctl(PR_SET_PDEATHSIG, 0);
+}
+
+/* Where the kernel schedules each session as a group, `nice gmpd` would end at a child's new session. The
+ * kernel lets unprivileged processes make one such change every 100 ms. */
+static void pass_on_niceness(void)
+{
+    enum { TRIES = 20, RETRY_MS = 100 };
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    AUTO_CLOSE int fd = niceness == 0 ? -1 : open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
+
+    for (int i = 0; fd >= 0 && i < TRIES && dprintf(fd, "%d", niceness) < 0 && errno == EAGAIN; i++)
+        poll(NULL, 0, RETRY_MS);
 }
 
 struct birth birth_accept(int argc, char **argv)
@@ -49,5 +64,6 @@ struct birth birth_accept(int argc, char **argv)
     for (int fd = CHILD_FD_LINK; fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;)
         fd++;
     setenv(BIRTH_MARK, birth_mark(CHILD_FD_LOCK).text, 1);
+    pass_on_niceness();
     return birth;
 }

@@ -119,6 +119,14 @@ static void test_a_plugin_can_be_cxx_and_find_a_library_beside_it(void **state)
     assert_int_equal(test_shell("%s run --plugin-dir %s ask", GMPD_PROGRAM, dir).exit_code, 42);
 }
 
+static void test_niceness_reaches_the_jobs_own_session(void **state)
+{
+    (void)state;
+    if (!test_file_exists("/proc/self/autogroup"))
+        skip();
+    assert_contains(test_shell("nice -n 40 %s exec cat /proc/self/autogroup", gmpd_run).out, "nice 19");
+}
+
 static void test_check_lists_the_types_or_names_the_bad_plugin(void **state)
 {
     const char *other_dir = test_scratch_dir();
@@ -145,6 +153,7 @@ int main(void)
         cmocka_unit_test(test_a_signal_cancels_the_job),
         cmocka_unit_test(test_orphans_are_reaped_as_process_one),
         cmocka_unit_test(test_a_plugin_can_be_cxx_and_find_a_library_beside_it),
+        cmocka_unit_test(test_niceness_reaches_the_jobs_own_session),
         cmocka_unit_test(test_check_lists_the_types_or_names_the_bad_plugin),
     };
 
