@@ -179,6 +179,17 @@ static int start_execution(struct run *run)
     return execution_start(run->jobs->executor, &execution, &events, run, &run->execution);
 }
 
+/* The executor has its own copy, and many long jobs with large inputs would add up. */
+static void shed_input(struct run *run)
+{
+    struct job *job = run->ending.job, *lean = job->spec.input.size > 0 ? job_copy_without_input(job) : NULL;
+
+    if (lean) {
+        run->ending.job = lean;
+        job_free(job);
+    }
+}
+
 void run_start(struct run *run)
 {
     struct jobs *jobs = run->jobs;
@@ -210,6 +221,7 @@ void run_start(struct run *run)
 
         jobs->hooks.started(jobs->hooks.context, job, MAX(0, waited_ns - job->spec.delay_ns));
     }
+    shed_input(run);
 }
 
 void run_stop(struct run *run, enum stop_reason reason, int64_t grace_ns)

@@ -77,6 +77,23 @@ struct job *job_new(const struct job_spec *spec)
     return job;
 }
 
+struct job *job_copy_without_input(const struct job *job)
+{
+    struct job_spec spec = job->spec;
+
+    spec.input.size = 0;
+
+    struct job *copy = job_new(&spec);
+    if (!copy)
+        return NULL;
+    spec = copy->spec;
+    *copy = *job;
+    copy->spec = spec;
+    copy->error = NULL;
+    job_set_error(copy, job->error);
+    return copy;
+}
+
 void job_free(struct job *job)
 {
     if (job)

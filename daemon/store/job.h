@@ -102,6 +102,9 @@ struct job {
 struct job *job_new(const struct job_spec *spec);
 void job_free(struct job *job);
 
+/* A copy of the whole record but for its input, or NULL. */
+struct job *job_copy_without_input(const struct job *job);
+
 /* NULL clears it. Without memory the job is left with no message. */
 void job_set_error(struct job *job, const char *message);
 

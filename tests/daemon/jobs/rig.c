@@ -188,12 +188,8 @@ int rig_teardown(void **state)
 
 static struct job *keep_job(const struct job *job)
 {
-    struct job *copy = job_new(&job->spec);
+    struct job *copy = job_copy_without_input(job);
 
-    copy->id = job->id;
-    copy->submitted_at = job->submitted_at;
-    copy->status = job->status;
-    job_set_error(copy, job->error);
     job_list_add(&kept_jobs, copy);
     return copy;
 }
