@@ -31,7 +31,7 @@ bool chan_withdraw(gmp_chan *c, struct chan_queue *queue, struct chan_waiter *wa
 {
     spin_lock(&c->lock);
     if (waiter->link)
-        chan_unlink(queue, waiter);
+        chan_unlink(queue, waiter->link, waiter);
     else
         c->unlinked_waiters--;
 

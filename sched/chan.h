@@ -46,13 +46,14 @@ FAST_PATH void chan_enqueue(struct chan_queue *queue, struct chan_waiter *waiter
     queue->tail = &waiter->next;
 }
 
-FAST_PATH void chan_unlink(struct chan_queue *queue, struct chan_waiter *waiter)
+/* `link` is the pointer to the waiter. */
+FAST_PATH void chan_unlink(struct chan_queue *queue, struct chan_waiter **link, struct chan_waiter *waiter)
 {
-    *waiter->link = waiter->next;
+    *link = waiter->next;
     if (waiter->next)
-        waiter->next->link = waiter->link;
+        waiter->next->link = link;
     else
-        queue->tail = waiter->link;
+        queue->tail = link;
     waiter->link = NULL;
 }
 
@@ -62,7 +63,7 @@ bool chan_withdraw(gmp_chan *c, struct chan_queue *queue, struct chan_waiter *wa
 FAST_PATH struct chan_waiter *chan_claim(gmp_chan *c, struct chan_queue *queue, int result)
 {
     for (struct chan_waiter *waiter; (waiter = queue->head); c->unlinked_waiters++) {
-        chan_unlink(queue, waiter);
+        chan_unlink(queue, &queue->head, waiter);
         if (likely(wait_claim(waiter->wait, result, waiter)))
             return waiter;
     }

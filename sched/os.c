@@ -49,14 +49,6 @@ int64_t clock_read(clockid_t clock)
     return now.tv_sec * GMP_SECOND + now.tv_nsec;
 }
 
-int *gmp_errno_location_(void)
-{
-    /* The parentheses keep gmpd/errno.h's macro away. */
-    extern int *(__errno_location)(void);
-
-    return (__errno_location)();
-}
-
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
 {
     KEEP_ERRNO;
