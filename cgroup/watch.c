@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define POLL_SECONDS 1.5
+/* Closing inotify watches takes the kernel some 10 ms, which a process that ends this soon is spared. */
+#define FIRST_POLL_SECONDS 0.25
 #define SETTLE_SECONDS 0.02 /* v1's quota and period are written one after the other */
 
 static void watch_levels(int fd, const struct cgroup_origin *origin, const char *name)
@@ -32,6 +34,7 @@ static void watch_files(struct cgroup_watch *watch)
     const struct cgroup_limits *limits = &watch->limits;
     int fd = watch->written.fd;
 
+    watch->watching = true;
     watch_levels(fd, &limits->cpu, limits->cpu.place.version == 2 ? "cpu.max" : "cpu.cfs_quota_us");
     watch_levels(fd, &limits->memory,
                  limits->memory.place.version == 2 ? "memory.max" : "memory.limit_in_bytes");
@@ -44,6 +47,8 @@ static void read_again(struct ev_loop *loop, ev_timer *timer, int events)
     const struct cgroup_limits *now = &watch->limits;
 
     (void)loop, (void)events;
+    if (!watch->watching)
+        watch_files(watch);
     cgroup_limits_read(watch->root, &watch->limits);
 
     bool differs = now->cpu_quota != before.cpu_quota || now->affinity != before.affinity ||
@@ -76,10 +81,9 @@ void cgroup_watch_start(struct cgroup_watch *watch, struct ev_loop *loop, const 
 
     *watch = (struct cgroup_watch){.loop = loop, .root = root, .changed = changed, .context = context};
     ev_io_init(&watch->written, on_written, fd, EV_READ);
-    ev_timer_init(&watch->poll, read_again, POLL_SECONDS, POLL_SECONDS);
+    ev_timer_init(&watch->poll, read_again, FIRST_POLL_SECONDS, POLL_SECONDS);
     watch->written.data = watch->poll.data = watch;
     cgroup_limits_read(root, &watch->limits);
-    watch_files(watch);
 
     /* A user can run out of inotify instances; the poll then does all the work. */
     if (fd >= 0)

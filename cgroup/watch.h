@@ -10,6 +10,7 @@ struct cgroup_watch {
 
     struct ev_loop *loop;
     ev_io written;
+    bool watching;
     ev_timer poll;
     const char *root;
     void (*changed)(void *context);
