@@ -4,6 +4,7 @@
 #include "daemon/supervisor/state.h"
 
 #define STORE_STALL (30 * NS_PER_SECOND)
+#define WORKER_STALL NS_PER_MINUTE
 
 int64_t status_runnable(const gmp_stats *runtime)
 {
@@ -60,6 +61,11 @@ static void judge(const struct supervisor *supervisor, struct status *status)
     /* Restarting does nothing for a database server that is away. */
     if (store_stuck && !jobs->shared)
         status->stalled = "the store has finished no transaction for 30 s";
+
+    /* The thread that answers runs no job, so a busy job cannot cause this. */
+    const struct status_worker *worker = &status->workers[0];
+    if (worker->current && worker->silent_ns > WORKER_STALL)
+        status->stalled = "the worker has not answered for a minute";
 }
 
 void status_glance(struct supervisor *supervisor, struct status *ret_status)
