@@ -96,6 +96,15 @@ static void test_failed_write_is_a_failure(void **state)
     assert_fails(shell(*state, "gmpctl --help >/dev/full"), 1, "could not write to standard output");
 }
 
+static void test_failed_recording_leaves_files_as_they_were(void **state)
+{
+    assert_fails(gmpctl(*state, "trace", "--output", "no/such/file"), 1, "no/such/file");
+    assert_string_equal(shell(*state, "echo earlier >trace.json; gmpctl trace; gmpctl profile\n"
+                                      "cat trace.json; ls profile.pb")
+                            .out,
+                        "earlier\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -104,6 +113,7 @@ int main(void)
         stopped_daemon_test(test_every_command_and_option_is_documented),
         stopped_daemon_test(test_bash_completes_commands_options_and_states),
         stopped_daemon_test(test_failed_write_is_a_failure),
+        stopped_daemon_test(test_failed_recording_leaves_files_as_they_were),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
