@@ -1,5 +1,5 @@
 gmpd_library(gmpd_supervisor
-    SOURCES arguments.c commands.c family.c limits_report.c meter.c plan.c reload.c state_dir.c status.c
+    SOURCES arguments.c commands.c family.c limits_report.c meter.c oneshot.c plan.c reload.c state_dir.c status.c
         status_json.c supervisor.c
     LIBS gmpd_cgroup gmpd_config gmpd_control gmpd_executor gmpd_http gmpd_jobs gmpd_systemd m)
 

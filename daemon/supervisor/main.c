@@ -1,17 +1,13 @@
 /* main.c: runs the command that gmpd was given. */
 #include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/protocol.h"
-#include "base/socket_path.h"
 #include "config/describe.h"
 #include "daemon/supervisor/arguments.h"
 #include "daemon/supervisor/limits_report.h"
-#include "daemon/supervisor/plan.h"
+#include "daemon/supervisor/oneshot.h"
 #include "daemon/supervisor/supervisor.h"
-#include "daemon/worker/standalone.h"
 #include "systemd/log.h"
 
 enum { EXIT_USAGE = 2 };
@@ -52,35 +48,6 @@ static int show_limits(const struct arguments *arguments)
     return print(&text);
 }
 
-static int check(const struct config *config, const struct plan *plan)
-{
-    struct sockaddr_un address;
-    struct error error;
-
-    if (socket_path_address(config->socket, &address, &error) < 0)
-        return report(&error, EXIT_FAILURE);
-    if (config->store_password_file && access(config->store_password_file, R_OK) < 0) {
-        log_error("could not read store_password_file \"%s\": %m", config->store_password_file);
-        return EXIT_FAILURE;
-    }
-    if (config->file)
-        printf("%s is valid\n", config->file);
-    else
-        printf("no configuration file, so the defaults apply\n");
-    fflush(stdout);
-    return standalone_check(&plan->executor);
-}
-
-static int run_job(const struct arguments *arguments, const struct config *config, const struct plan *plan)
-{
-    struct cgroup_limits limits;
-
-    cgroup_limits_read(NULL, &limits);
-    struct executor_budget budget = plan_budget(config, &limits, config->procs);
-    return standalone_run(&plan->executor, &budget, config->cancel_grace_ns, arguments->job_argc,
-                          arguments->job_argv);
-}
-
 static int run_without_daemon(const struct arguments *arguments)
 {
     AUTO(plan_cleanup) struct plan *plan = NULL;
@@ -94,8 +61,9 @@ static int run_without_daemon(const struct arguments *arguments)
         config_describe(&text, plan->config);
         return print(&text);
     }
-    return arguments->command == COMMAND_CHECK ? check(plan->config, plan)
-                                               : run_job(arguments, plan->config, plan);
+    if (arguments->command == COMMAND_CHECK)
+        return oneshot_check(plan);
+    return oneshot_run(plan, arguments->job_argc, arguments->job_argv);
 }
 
 static int show_text(const struct arguments *arguments)

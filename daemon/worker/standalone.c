@@ -73,7 +73,8 @@ static void session_open(struct session *session, const struct executor_budget *
         report(session, &error);
 }
 
-static void session_load(struct session *session, const struct executor_settings *settings)
+static void session_load(struct session *session, const struct executor_settings *settings,
+                         struct standalone_hook hook)
 {
     struct error error;
 
@@ -83,6 +84,8 @@ static void session_load(struct session *session, const struct executor_settings
         report(session, &error);
     else
         run_until_done(session);
+    if (session->exit_code == 0 && hook.loaded(hook.context, session->executor, &error) < 0)
+        report(session, &error);
 }
 
 static int session_close(struct session *session)
@@ -106,12 +109,12 @@ static void print_types(const struct executor *executor, struct buffer *text)
         buffer_printf(text, "%s%s", i > 0 ? ", " : "", types[i]);
 }
 
-int standalone_check(const struct executor_settings *settings)
+int standalone_check(const struct executor_settings *settings, struct standalone_hook hook)
 {
     struct session session = {0};
 
     session_open(&session, &(struct executor_budget){.cpus = 1, .procs = 1}, false);
-    session_load(&session, settings);
+    session_load(&session, settings, hook);
     if (session.exit_code == 0) {
         AUTO_BUFFER struct buffer types = {0};
 
@@ -270,13 +273,13 @@ static void queue_first_job(struct session *session, int argc, char **argv)
 }
 
 int standalone_run(const struct executor_settings *settings, const struct executor_budget *budget,
-                   int64_t grace_ns, int argc, char **argv)
+                   int64_t grace_ns, int argc, char **argv, struct standalone_hook hook)
 {
     struct session session = {.grace_ns = grace_ns};
 
     session_open(&session, budget, true);
     if (strcmp(argv[0], EXECUTION_COMMAND_TYPE) != 0) {
-        session_load(&session, settings);
+        session_load(&session, settings, hook);
         if (session.exit_code == 0 && !executor_has_type(session.executor, argv[0]))
             refuse_type(&session, argv[0]);
     }

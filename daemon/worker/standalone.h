@@ -4,11 +4,18 @@
 
 #include "daemon/worker/executor.h"
 
+/* `loaded` is called once the plugins are, and may refuse them. The executor then lasts as long as the loop
+ * runs. */
+struct standalone_hook {
+    int (*loaded)(void *context, struct executor *executor, struct error *error);
+    void *context;
+};
+
 /* `gmpd run`: runs argv (the type first) in the current directory, then its follow-ups. SIGINT, SIGTERM and
  * SIGHUP cancel it, and it is killed after `grace_ns`. */
 int standalone_run(const struct executor_settings *settings, const struct executor_budget *budget,
-                   int64_t grace_ns, int argc, char **argv);
+                   int64_t grace_ns, int argc, char **argv, struct standalone_hook hook);
 
 /* The plugin half of `gmpd check`: loads every plugin in a worker, init hooks included, and lists the types.
  */
-int standalone_check(const struct executor_settings *settings);
+int standalone_check(const struct executor_settings *settings, struct standalone_hook hook);

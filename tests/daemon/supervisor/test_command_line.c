@@ -57,6 +57,11 @@ static void test_check_passes_good_settings_and_locates_bad_ones(void **state)
     assert_contains(good.out, "greet");
     assert_fails("check --config /dev/stdin <<<'porcs: 2'", 1, "/dev/stdin:1:1: unknown key \"porcs\"");
     assert_fails("check --plugin-dir /nonexistent", 1, "/nonexistent");
+    assert_fails("check --socket-group no-such-group", 1, "\"no-such-group\" does not exist");
+    assert_fails("check --config /dev/stdin <<<'schedules: {s: {cron: \"@daily\", type: exce}}'", 1,
+                 "schedule \"s\": unknown job type \"exce\"");
+    assert_fails("check --config /dev/stdin <<<'schedules: {s: {cron: \"@daily\", type: exec, cwd: /no}}'", 1,
+                 "schedule \"s\": could not enter \"/no\"");
     assert_contains(run_gmpd("--procs 3 check --print --lease=90").out, "procs: 3\n");
 }
 

@@ -65,6 +65,24 @@ static void test_quota_change_moves_gomaxprocs_within_2_s_while_a_job_runs(void 
     gmpctl_ok(daemon, "wait", id);
 }
 
+static void test_job_without_a_daemon_follows_the_quota_too(void **state)
+{
+    need_two_cpus();
+    struct test_cgroup *group = test_cgroup_create();
+    const char *program = GMPD_PROGRAM;
+
+    (void)state;
+    test_cgroup_set_quota(group, 1);
+    struct test_process run = test_spawn(&(struct test_command){
+        .argv = ARGV(program, "run", "--config", "/dev/null", "--plugin-dir", WITNESS_DIR, "follow"),
+        .prepare = test_cgroup_enter,
+        .prepare_arg = group,
+    });
+    WAIT_UNTIL(strcmp(test_output_so_far(&run), "1\n") == 0);
+    test_cgroup_set_quota(group, 2);
+    assert_int_equal(test_finish(&run).exit_code, 0);
+}
+
 static void test_affinity_change_moves_gomaxprocs(void **state)
 {
     need_two_cpus();
@@ -191,6 +209,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         stopped_daemon_test(test_quota_change_moves_gomaxprocs_within_2_s_while_a_job_runs),
+        cmocka_unit_test(test_job_without_a_daemon_follows_the_quota_too),
         stopped_daemon_test(test_affinity_change_moves_gomaxprocs),
         stopped_daemon_test(test_status_shows_cpu_use_and_throttling),
         stopped_daemon_test(test_chosen_procs_last_until_auto_or_a_new_setting),

@@ -25,6 +25,20 @@ static int greet(gmpd_job *job, int argc, char **argv)
 }
 GMPD_PLUGIN("greet", greet);
 
+/* follow: prints P, and ends once P is another number. */
+static int follow(gmpd_job *job, int argc, char **argv)
+{
+    int procs = gmp_procs();
+
+    (void)argc, (void)argv;
+    gmpd_printf(job, "%d\n", procs);
+    while (gmp_procs() == procs)
+        if (gmp_sleep(2 * GMP_MILLISECOND) < 0)
+            return 1;
+    return 0;
+}
+GMPD_PLUGIN("follow", follow);
+
 /* hoard MEBIBYTES GATE: holds that much memory until it is past the gate. */
 static int hoard(gmpd_job *job, int argc, char **argv)
 {

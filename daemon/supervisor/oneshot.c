@@ -1,0 +1,96 @@
+#include "daemon/supervisor/oneshot.h"
+
+#include <grp.h>
+
+#include "base/cleanup.h"
+#include "base/socket_path.h"
+#include "cgroup/watch.h"
+#include "daemon/worker/standalone.h"
+#include "systemd/log.h"
+
+/* What the settings name on this host. */
+static int check_host(const struct config *config, struct error *error)
+{
+    struct sockaddr_un address;
+
+    if (config->socket_group && !getgrnam(config->socket_group))
+        return error_set(error, -ENOENT, "socket_group \"%s\" does not exist", config->socket_group);
+    if (config->store_password_file && access(config->store_password_file, R_OK) < 0)
+        return error_set(error, -errno, "could not read store_password_file \"%s\": %m",
+                         config->store_password_file);
+    return socket_path_address(config->socket, &address, error);
+}
+
+static int check_schedules(void *context, struct executor *executor, struct error *error)
+{
+    const struct config *config = context;
+
+    /* On a shared store, another daemon may be the one to run the job. */
+    for (size_t i = 0; i < config->schedule_count && !config->store; i++) {
+        const struct config_schedule *schedule = &config->schedules[i];
+        if (!executor_has_type(executor, schedule->type))
+            return error_set(error, -ENOENT, "schedule \"%s\": unknown job type \"%s\"", schedule->name,
+                             schedule->type);
+        if (schedule->cwd && access(schedule->cwd, X_OK) < 0)
+            return error_set(error, -errno, "schedule \"%s\": could not enter \"%s\": %m", schedule->name,
+                             schedule->cwd);
+    }
+    return 0;
+}
+
+int oneshot_check(const struct plan *plan)
+{
+    struct error error;
+
+    if (check_host(plan->config, &error) < 0) {
+        log_failure(LOG_ERR, &error);
+        return EXIT_FAILURE;
+    }
+    int exit_code =
+        standalone_check(&plan->executor, (struct standalone_hook){check_schedules, plan->config});
+    if (exit_code == 0 && plan->config->file)
+        printf("%s is valid\n", plan->config->file);
+    else if (exit_code == 0)
+        printf("there is no configuration file, so the defaults apply\n");
+    return exit_code;
+}
+
+struct follower {
+    const struct config *config;
+    struct cgroup_watch watch;
+    struct executor *executor; /* NULL for a command, which cannot be resized */
+};
+
+static struct executor_budget budget_of(const struct follower *follower)
+{
+    return plan_budget(follower->config, &follower->watch.limits, follower->config->procs);
+}
+
+static void follow_limits(void *context)
+{
+    const struct follower *follower = context;
+    struct executor_budget budget = budget_of(follower);
+
+    if (follower->executor)
+        executor_set_budget(follower->executor, &budget);
+}
+
+static int start_following(void *context, struct executor *executor, struct error *error)
+{
+    (void)error;
+    ((struct follower *)context)->executor = executor;
+    follow_limits(context);
+    return 0;
+}
+
+int oneshot_run(const struct plan *plan, int argc, char **argv)
+{
+    struct follower follower = {.config = plan->config};
+
+    cgroup_watch_start(&follower.watch, ev_default_loop(0), NULL, follow_limits, &follower);
+    struct executor_budget budget = budget_of(&follower);
+    int exit_code = standalone_run(&plan->executor, &budget, plan->config->cancel_grace_ns, argc, argv,
+                                   (struct standalone_hook){start_following, &follower});
+    cgroup_watch_stop(&follower.watch);
+    return exit_code;
+}
