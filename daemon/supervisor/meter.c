@@ -7,14 +7,14 @@
 
 #define SAMPLE_SECONDS 1.0
 #define WINDOW (STATUS_MAX_SAMPLES * NS_PER_SECOND)
-#define FAMILY_MAX_AGE (40 * NS_PER_MS)
+#define FAMILY_MAX_AGE (10 * NS_PER_MS)
 
 /* However many processes there are, walking them takes a small share of the loop's time. */
 static struct family_usage read_family(struct meter *meter)
 {
     int64_t now = clock_monotonic_ns();
 
-    if (now - meter->family_read_at > FAMILY_MAX_AGE + 20 * meter->family_cost_ns) {
+    if (now - meter->family_read_at > FAMILY_MAX_AGE + 8 * meter->family_cost_ns) {
         int64_t before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         meter->family = family_read_usage();
         meter->family_cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before;

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 static const double DISMISSAL_SECONDS = 5;
+static const double RETRY_SECONDS = 0.1;
 
 static bool deliver(struct child *child, struct message *message)
 {
@@ -243,8 +244,8 @@ int child_spawn(struct child *child, const int *fds, size_t fd_count, struct err
     snprintf(path, sizeof path, "%s/gmpd-%s", executor->private_dir, child->kind->name);
     if (!inherited || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_set(error, -errno, "%s: %m", path);
-    child->link.fd = ends[0];
 
+    AUTO_CLOSE int near_end = ends[0];
     AUTO_CLOSE int far_end = ends[1];
     inherited[0] = far_end;
     inherited[1] = executor->options.lock_fd >= 0 ? executor->options.lock_fd : far_end;
@@ -252,8 +253,11 @@ int child_spawn(struct child *child, const int *fds, size_t fd_count, struct err
         inherited[2 + i] = fds[i];
 
     int r = spawn(path, inherited, fd_count + 2, executor->options.foreground, &child->pid);
+    if (r == -EBADF)
+        r = -EMFILE; /* a spare descriptor lay past the limit */
     if (r < 0)
         return error_set(error, r, "%s: %s", path, strerror(-r));
+    child->link.fd = take_fd(&near_end);
 
     if (confine(child, error) < 0) {
         kill(child->pid, SIGKILL); /* the loop reaps it */
@@ -279,7 +283,14 @@ static bool start_if_due(struct child *child)
     }
     if (ev_is_active(&child->delay))
         return false;
-    if (child->kind->start(child, &error) < 0) {
+
+    int r = child->kind->start(child, &error);
+    if (r == CHILD_START_LATER) {
+        ev_timer_set(&child->delay, RETRY_SECONDS, 0);
+        ev_timer_start(child->executor->loop, &child->delay);
+        return false;
+    }
+    if (r < 0) {
         error_prefix(&error, 0, "could not be started");
         end(child, error.message);
         return false;

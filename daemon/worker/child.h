@@ -15,6 +15,9 @@
 
 struct child;
 
+/* What child_kind.start returns to be called again shortly. */
+enum { CHILD_START_LATER = 1 };
+
 struct child_kind {
     const char *name; /* the program is lib/gmpd/gmpd-NAME */
     bool tidy;        /* exit code 0 means that it left no process behind */

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/units.h"
 #include "daemon/worker/state.h"
+#include "systemd/log.h"
 
 #include <signal.h>
 
@@ -17,6 +18,7 @@ struct runner {
     struct child child; /* first, so that a child of this kind is its runner */
     LIST_ENTRY(runner) sibling;
     bool idle;
+    bool delayed; /* by a shortage, which has been logged */
     ev_timer idle_timer;
     double cpus;        /* taken from the budget */
     uint64_t oom_kills; /* of earlier commands */
@@ -55,7 +57,21 @@ static int start(struct child *child, struct error *error)
     if (child->caps.memory > 0 && !executor_enforces_limits(child->executor))
         return error_set(error, -ENOTSUP, "a memory limit needs a delegated cgroup");
 
-    return child_spawn(child, NULL, 0, error);
+    int r = child_spawn(child, NULL, 0, error);
+    if (r != -EMFILE && r != -ENFILE && r != -EAGAIN && r != -ENOMEM)
+        return r;
+
+    /* A shortage is not the command's fault, and it eases as others end. */
+    struct runner *runner = (struct runner *)child;
+    struct runner *idle = LIST_FIRST(&child->executor->idle_runners);
+    if (idle) {
+        leave_pool(idle);
+        child_dismiss(&idle->child);
+    }
+    if (!runner->delayed)
+        log_warning("a command has to wait for its runner: %s", error->message);
+    runner->delayed = true;
+    return CHILD_START_LATER;
 }
 
 static bool received(struct child *child, struct message *message)

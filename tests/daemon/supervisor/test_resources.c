@@ -176,18 +176,31 @@ static void lower_descriptor_limit(void *arg)
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static void test_low_soft_descriptor_limit_fails_no_command(void **state)
+static void test_low_soft_descriptor_limit_is_raised(void **state)
 {
     struct test_daemon *daemon = *state;
-    struct test_command submit = gmpctl_command(daemon, ARGV("submit", "--each", "exec", "sleep", "1000"));
+    struct rlimit files;
 
     daemon->prepare = lower_descriptor_limit;
-    start_with(state, "procs: 24");
-    submit.input = test_shell("seq 24").out;
+    start_with(state, "");
+    assert_int_equal(prlimit(daemon->process.pid, RLIMIT_NOFILE, NULL, &files), 0);
+    assert_true(files.rlim_cur == files.rlim_max || files.rlim_cur == 16384);
+}
+
+static void test_commands_wait_out_a_shortage_of_descriptors(void **state)
+{
+    const struct test_daemon *daemon = start_with(state, "procs: 40");
+    const char *gate = close_gate();
+    struct test_command submit = gmpctl_command(
+        daemon, ARGV("submit", "--each", "exec", "sh", "-c", "while [ -e $0 ]; do sleep 0.1; done", gate));
+
+    assert_int_equal(prlimit(daemon->process.pid, RLIMIT_NOFILE, &(struct rlimit){48, 48}, NULL), 0);
+    submit.input = test_shell("seq 40").out;
     assert_int_equal(test_run(&submit).exit_code, 0);
-    WAIT_UNTIL(test_daemon_status(daemon, "commands.running") + test_daemon_status(daemon, "jobs.failed") >=
-               24);
-    assert_int_equal(test_daemon_status(daemon, "jobs.failed"), 0);
+    WAIT_UNTIL(strstr(test_daemon_log(daemon), "Too many open files"));
+    unlink(gate);
+    gmpctl_ok(daemon, "wait", "--all");
+    assert_int_equal(test_daemon_status(daemon, "jobs.succeeded"), 40);
 }
 
 static void test_status_answers_while_the_worker_is_stopped(void **state)
@@ -215,7 +228,8 @@ int main(void)
         stopped_daemon_test(test_chosen_procs_last_until_auto_or_a_new_setting),
         cmocka_unit_test(test_budget_follows_the_quota_and_the_settings),
         stopped_daemon_test(test_no_job_starts_near_the_memory_limit),
-        stopped_daemon_test(test_low_soft_descriptor_limit_fails_no_command),
+        stopped_daemon_test(test_low_soft_descriptor_limit_is_raised),
+        stopped_daemon_test(test_commands_wait_out_a_shortage_of_descriptors),
         stopped_daemon_test(test_status_answers_while_the_worker_is_stopped),
     };
 
