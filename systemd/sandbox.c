@@ -1,6 +1,7 @@
 #include "systemd/sandbox.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -8,12 +9,11 @@
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
-#include <systemd/sd-login.h>
 
 #include "base/cleanup.h"
 
-/* ProtectHome=tmpfs covers these with an empty read-only tmpfs. */
-static const char *const home_roots[] = {"/home/", "/root", "/run/user/"};
+/* ProtectHome= covers these with an empty directory of a read-only tmpfs. */
+static const char *const home_roots[] = {"/home", "/root", "/run/user"};
 
 /* Characters that end a path inside a message or a shell command. */
 static const char path_delimiters[] = " \t\n\"'`:;,=<>|&()";
@@ -55,6 +55,19 @@ static bool reports_read_only_root(const char *text)
     return strstr(text, strerror(EROFS)) && statfs("/", &fs) == 0 && (fs.f_flags & ST_RDONLY);
 }
 
+/* sd_pid_get_unit() would do, but it reads /proc/1, which ProtectProc= hides. */
+static bool find_unit(char unit[NAME_MAX + 1])
+{
+    AUTO_FCLOSE FILE *cgroups = fopen("/proc/self/cgroup", "re");
+    char part[NAME_MAX + 1];
+
+    unit[0] = '\0';
+    while (cgroups && fscanf(cgroups, "%255[^/\n]%*[/\n]", part) == 1)
+        if (fnmatch("*.service", part, 0) == 0)
+            memcpy(unit, part, sizeof part);
+    return unit[0];
+}
+
 bool sandbox_hint(const char *text, struct error *error)
 {
     if (!getenv("INVOCATION_ID"))
@@ -64,16 +77,16 @@ bool sandbox_hint(const char *text, struct error *error)
     if (!hidden && !reports_read_only_root(text))
         return false;
 
-    AUTO_FREE char *unit = NULL;
-    if (sd_pid_get_unit(0, &unit) < 0)
+    char unit[NAME_MAX + 1];
+    if (!find_unit(unit))
         return false;
 
     if (hidden)
-        error_hint(
-            error,
-            "%s hides %s. To allow a directory, add BindPaths=DIR under [Service] with "
-            "`systemctl edit %s` and restart it; or use gmpd@USER.service, which sees that user's files.",
-            unit, hidden, unit);
+        error_hint(error,
+                   "%s hides %s. To allow a directory, add ProtectHome=tmpfs and BindPaths=DIR under "
+                   "[Service] with `systemctl edit %s` and restart it; or use gmpd@USER.service, which "
+                   "sees that user's files.",
+                   unit, hidden, unit);
     else
         error_hint(error,
                    "%s makes most paths read-only. To allow a directory, add ReadWritePaths=DIR under "

@@ -48,7 +48,7 @@ run_checks() {
         [[ $name =~ ${ONLY:-.} ]] || continue
         started=$SECONDS
         : >/payload/note
-        (set -ex -o pipefail && "$name") &>/payload/check.log </dev/null &
+        (BASH_XTRACEFD=9 && set -ex -o pipefail && "$name") &>/payload/check.log 9>&1 </dev/null &
         if wait $!; then
             echo "ok    ${name#check_} ($((SECONDS - started)) s)"
             [[ ! -s /payload/note ]] || sed 's/^/      /' /payload/note

@@ -5,7 +5,7 @@ export SYSTEMD_PAGER='' LC_ALL=C.UTF-8
 config=/etc/gmpd/gmpd.yaml
 
 diagnose() {
-    journalctl -n 25 -o cat -u 'gmpd*' -u 'user@*'
+    journalctl -n 15 -o cat -u 'gmpd*' -u 'user@*'
 }
 
 property() {
@@ -36,7 +36,7 @@ start_gated() {
 }
 
 as_alice() {
-    setpriv --reuid alice --regid alice --init-groups --reset-env env -C "${ALICE_DIR:-/home/alice}" "$@"
+    setpriv --reuid alice --regid alice --init-groups --reset-env env -C "/home/alice" "$@"
 }
 
 check_package_installs_and_starts() {
@@ -197,10 +197,10 @@ check_sandbox_errors_say_how_to_allow_the_path() {
     install -d -o gmpd /srv/out
     refuses 'BindPaths=' gmpctl run sha256 /home/alice/file
     refuses 'BindPaths=' env -C /home/alice gmpctl submit noop
-    refuses 'BindPaths=' env -C /home gmpctl run exec cat alice/file
+    refuses 'BindPaths=' gmpctl run exec ls /home
     refuses 'ReadWritePaths=' gmpctl run exec touch /srv/out/file
 
-    restart_with BindPaths=/home/alice ReadWritePaths=/srv/out
+    restart_with ProtectHome=tmpfs BindPaths=/home/alice ReadWritePaths=/srv/out
     says '^hello$' env -C /home/alice gmpctl run exec cat file
     gmpctl run exec touch /srv/out/file
     error=$(refuses 'No such file' gmpctl run exec cat /home/alice/missing)
