@@ -8,14 +8,18 @@
 
 #include <sys/param.h>
 
-struct change {
-    struct jobs_call call;
-    struct selection selection;
+struct progress {
     size_t ids_done;
     int64_t last_id; /* of a batch, or of all jobs */
     bool checked, more;
     int64_t changed;
     struct error refusal;
+};
+
+struct change {
+    struct jobs_call call;
+    struct selection selection;
+    struct progress now, committed; /* a transaction may be tried again */
 
     int64_t age_ns, until; /* prune */
     char *queue;           /* pause */
@@ -28,33 +32,34 @@ static int lock_next(struct ledger *ledger, struct change *change, unsigned phas
     const struct selection *selection = &change->selection;
     struct job_counts counts;
 
-    if (!change->checked) {
-        change->checked = true;
+    change->now = change->committed;
+    if (!change->now.checked) {
+        change->now.checked = true;
         TRY(ledger_flush(ledger));
         TRY(selection_count(ledger, &change->call, selection, &counts));
         if (change->call.code < 0)
             return 0;
     }
     if (selection->id_count > 0) {
-        const int64_t *ids = selection->ids + change->ids_done;
-        size_t count = MIN(selection->id_count - change->ids_done, LEDGER_CHUNK);
+        const int64_t *ids = selection->ids + change->now.ids_done;
+        size_t count = MIN(selection->id_count - change->now.ids_done, LEDGER_CHUNK);
 
-        change->ids_done += count;
-        change->more = change->ids_done < selection->id_count;
+        change->now.ids_done += count;
+        change->now.more = change->now.ids_done < selection->id_count;
         return STORE(ledger, load, ids, count, true, jobs);
     }
 
     struct store_filter filter = {
         .phases = phases,
         .batch = selection->batch,
-        .after_id = change->last_id,
+        .after_id = change->now.last_id,
         .limit = LEDGER_CHUNK,
         .lock = true,
     };
     TRY(STORE(ledger, list, &filter, jobs));
-    change->more = jobs->more;
+    change->now.more = jobs->more;
     if (jobs->count > 0)
-        change->last_id = jobs->items[jobs->count - 1]->id;
+        change->now.last_id = jobs->items[jobs->count - 1]->id;
     return 0;
 }
 
@@ -75,7 +80,7 @@ static int perform_cancel(struct ledger *ledger, struct jobs_call *call)
         if (job->status.cancelling)
             buffer_append(&ledger->cancelling, &job->id, sizeof(job->id));
     }
-    change->changed += (int64_t)cancelled.count;
+    change->now.changed += (int64_t)cancelled.count;
     return ledger_save(ledger, cancelled.items, cancelled.count, NULL);
 }
 
@@ -85,16 +90,17 @@ static int perform_retry(struct ledger *ledger, struct jobs_call *call)
     AUTO_JOB_LIST struct job_list jobs = {0};
 
     TRY(lock_next(ledger, change, 1u << PHASE_FAILED | 1u << PHASE_CANCELLED, &jobs));
-    return ledger_retry(ledger, &jobs, &change->changed, &change->refusal);
+    return ledger_retry(ledger, &jobs, &change->now.changed, &change->now.refusal);
 }
 
 static int perform_prune(struct ledger *ledger, struct jobs_call *call)
 {
     struct change *change = (struct change *)call;
 
+    change->now = change->committed;
     if (change->until == 0)
         change->until = change->age_ns > 0 ? ledger->now - change->age_ns : ledger->now;
-    return upkeep_prune(ledger, change->until, &change->changed, &change->more);
+    return upkeep_prune(ledger, change->until, &change->now.changed, &change->now.more);
 }
 
 static int perform_pause(struct ledger *ledger, struct jobs_call *call)
@@ -108,13 +114,14 @@ static int perform_pause(struct ledger *ledger, struct jobs_call *call)
 static void finish_change(struct jobs_call *call)
 {
     struct change *change = (struct change *)call;
-    const char *refusal = change->refusal.message;
+    const char *refusal = change->now.refusal.message;
 
-    if (call->code == 0 && change->more)
+    change->committed = change->now;
+    if (call->code == 0 && change->now.more)
         call_queue(call);
     else
         call_reply(call,
-                   (struct jobs_reply){.changed = change->changed, .text = refusal[0] ? refusal : NULL});
+                   (struct jobs_reply){.changed = change->now.changed, .text = refusal[0] ? refusal : NULL});
 }
 
 static void release_change(struct jobs_call *call)

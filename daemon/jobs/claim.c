@@ -79,9 +79,12 @@ static int open_queue(struct claim *claim, struct claim_queue *queue, struct sto
     queue->running = stored->counts.phase[PHASE_RUNNING];
     if (queue->settings->rate > 0) {
         queue->interval_ns = MAX(1, (int64_t)((double)NS_PER_SECOND / queue->settings->rate));
-        /* The clock may have been set back, or the rate raised. */
-        queue->started_any = queue->next_start_at > ledger->now + queue->interval_ns;
-        queue->next_start_at = MIN(queue->next_start_at, ledger->now + queue->interval_ns);
+        /* The clock may have been set back, or the rate raised. But a daemon that had its turn first may
+         * well have read the clock later. */
+        int64_t latest = ledger->now + queue->interval_ns;
+        queue->started_any = queue->next_start_at > latest + (ledger->store->shared ? NS_PER_SECOND : 0);
+        if (queue->started_any)
+            queue->next_start_at = latest;
         if (queue->next_start_at < ledger->now - MAX(RATE_TOLERANCE_NS, queue->interval_ns))
             queue->next_start_at = ledger->now;
         queue->next_start_at = MAX(queue->next_start_at, ledger->now - RATE_TOLERANCE_NS);

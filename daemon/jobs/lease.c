@@ -33,6 +33,8 @@ static void on_lease_lost(struct ev_loop *loop, ev_timer *timer, int events)
         log_error("could not renew the lease on the store in time; stopping %d running jobs",
                   jobs->running_load.jobs);
     runs_stop_all(jobs, STOP_LEASE_LOST, 0);
+    while (!TAILQ_EMPTY(&jobs->held))
+        dispatch_give_back(run_of(TAILQ_FIRST(&jobs->held)));
     jobs_wake(jobs);
 }
 

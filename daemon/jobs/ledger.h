@@ -14,14 +14,6 @@ enum { LEDGER_CHUNK = 2000 };
 
 #define ALL_PHASES ((1u << JOB_PHASES) - 1)
 
-/* Returns the failure of `call` from the enclosing function. */
-#define TRY(call)              \
-    do {                       \
-        int failure_ = (call); \
-        if (failure_ < 0)      \
-            return failure_;   \
-    } while (0)
-
 /* STORE(ledger, load, ids, ...) calls that operation of the ledger's store. */
 #define STORE(ledger, operation, ...) ((ledger)->store->ops->operation((ledger)->store, __VA_ARGS__))
 

@@ -290,15 +290,20 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
 
 static void on_store_changed(struct ev_loop *loop, ev_async *watcher, int events)
 {
+    struct jobs *jobs = watcher->data;
+
     (void)loop, (void)events;
-    calls_poll_watchers(watcher->data);
-    jobs_look(watcher->data);
+    jobs->heartbeat |= atomic_exchange(&jobs->cancellations_announced, false);
+    calls_poll_watchers(jobs);
+    jobs_look(jobs);
 }
 
-static void tell_store_changed(void *context)
+static void tell_store_changed(void *context, bool cancellations)
 {
     struct jobs *jobs = context;
 
+    if (cancellations)
+        atomic_store(&jobs->cancellations_announced, true);
     ev_async_send(jobs->loop, &jobs->store_changed);
 }
 

@@ -1,7 +1,11 @@
 /* round.c: the order of a round's steps, and what a failure leaves behind. */
 #include "daemon/jobs/round.h"
 
+#include <errno.h>
 #include <stdlib.h>
+
+/* Of a transaction that lost a deadlock or its connection. */
+enum { MAX_TRIES = 5 };
 
 void round_clear_results(struct round *round)
 {
@@ -96,15 +100,15 @@ static void try_transaction(struct round *round, bool with_calls)
 {
     struct store *store = round->ledger.store;
 
-    round->code = transact(round, with_calls);
-    if (round->code == 0) {
-        sort_by_id(&round->ledger.finishes, sizeof(struct finish));
-        sort_by_id(&round->touched, sizeof(int64_t));
-        return;
+    for (int tries = 1; (round->code = transact(round, with_calls)) < 0; tries++) {
+        round->error = store->error;
+        store->ops->rollback(store);
+        round_clear_results(round);
+        if (round->code != -EAGAIN || tries == MAX_TRIES)
+            return;
     }
-    round->error = store->error;
-    store->ops->rollback(store);
-    round_clear_results(round);
+    sort_by_id(&round->ledger.finishes, sizeof(struct finish));
+    sort_by_id(&round->touched, sizeof(int64_t));
 }
 
 /* Returns whether there were any. */

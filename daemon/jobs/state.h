@@ -11,6 +11,7 @@
 #include <ev.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* Why a running job was told to stop. A later reason in this list overrides an earlier one. */
 enum stop_reason { STOP_NONE, STOP_SHUTDOWN, STOP_LEASE_LOST, STOP_TIMEOUT, STOP_CANCEL };
@@ -85,6 +86,7 @@ struct jobs {
     int64_t launched_at;
     int64_t transaction_ns; /* how long they have lately taken */
     ev_async round_done, store_changed;
+    atomic_bool cancellations_announced; /* by the store, from its own thread */
     bool busy;
 
     /* As of the last transaction. */

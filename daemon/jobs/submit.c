@@ -201,7 +201,8 @@ static void finish_submission(struct jobs_call *call)
     struct submission *submission = submission_at(call);
 
     if (call->code < 0)
-        error_prefix(&call->error, 0, "nothing was submitted");
+        error_prefix(&call->error, 0, "%s",
+                     call->code == -ENOLINK ? "the jobs may or may not be stored" : "nothing was submitted");
     call_reply(call, (struct jobs_reply){.receipts = submission->receipts, .count = submission->jobs.count});
 }
 

@@ -101,6 +101,17 @@ void job_free(struct job *job)
     free(job);
 }
 
+void job_restore(struct job *job, int64_t id, int64_t submitted_at, const struct job_status *status,
+                 const char *error)
+{
+    job->id = id;
+    job->submitted_at = submitted_at;
+    job->status = *status;
+    job->stored_phase = status->phase;
+    job->stored_starts = status->starts;
+    job_set_error(job, error);
+}
+
 void job_set_error(struct job *job, const char *message)
 {
     char *copy = message ? strdup(message) : NULL;

@@ -105,6 +105,10 @@ void job_free(struct job *job);
 /* A copy of the whole record but for its input, or NULL. */
 struct job *job_copy_without_input(const struct job *job);
 
+/* Makes a new record that of a stored row. */
+void job_restore(struct job *job, int64_t id, int64_t submitted_at, const struct job_status *status,
+                 const char *error);
+
 /* NULL clears it. Without memory the job is left with no message. */
 void job_set_error(struct job *job, const char *message);
 

@@ -162,14 +162,8 @@ static struct job *read_job(struct query *query)
     spec.input = query_bytes(query);
 
     struct job *job = after.failed ? NULL : job_new(&spec);
-    if (!job)
-        return NULL;
-    job->id = id;
-    job->submitted_at = submitted_at;
-    job->status = status;
-    job->stored_phase = status.phase;
-    job->stored_starts = status.starts;
-    job_set_error(job, error);
+    if (job)
+        job_restore(job, id, submitted_at, &status, error);
     return job;
 }
 

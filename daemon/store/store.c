@@ -1,20 +1,9 @@
-/* store.c: choosing a store, and the containers that every store fills. */
+/* store.c: the containers that every store fills. */
 #include "daemon/store/store.h"
-
-#include "daemon/store/sqlite.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-int store_open(const char *state_dir, const char *url, const char *password_file, struct store **ret_store,
-               struct error *error)
-{
-    (void)password_file;
-    if (url)
-        return error_set(error, -EINVAL, "this gmpd has only the SQLite store");
-    return sqlite_store_open(state_dir, ret_store, error);
-}
 
 int job_list_add(struct job_list *list, struct job *job)
 {

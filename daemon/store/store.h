@@ -2,6 +2,8 @@
  *
  * - Operations block, and one thread at a time calls them. They return 0 or a negative errno and explain a
  *   failure in store->error. After a failure inside a transaction the only next call is rollback().
+ *   -EAGAIN means that the same transaction may well succeed at once: it lost a deadlock or its connection.
+ * - An operation with no results may leave its failure to be reported by a later one.
  * - Every operation takes a batch, so a transaction costs a few round trips however many jobs it moves.
  * - Those that only read may also be called outside a transaction.
  * - "Locks" means that no other daemon changes the row until the transaction ends. A store that only one
@@ -19,6 +21,14 @@ enum { STORE_NAME_SIZE = 256 };
 
 /* A read of jobs may stop early once it holds this many bytes of them. */
 enum { STORE_READ_BYTES = 4 << 20 };
+
+/* Returns the failure of `call` from the enclosing function. */
+#define TRY(call)              \
+    do {                       \
+        int failure_ = (call); \
+        if (failure_ < 0)      \
+            return failure_;   \
+    } while (0)
 
 /* A buffer used as an array of `type`. */
 #define ITEMS(buffer, type) ((type *)(void *)(buffer).data)
@@ -130,7 +140,8 @@ struct store;
 struct store_ops {
     /* `ret_now` is the store's clock. Reconnects if need be. */
     int (*begin)(struct store *store, int64_t *ret_now);
-    /* Durable on return. A failure means that nothing was stored. */
+    /* Durable on return. A failure means that nothing was stored, except -ENOLINK: the store then cannot
+     * tell, and any job that the transaction did start becomes an orphan. */
     int (*commit)(struct store *store);
     void (*rollback)(struct store *store);
     void (*close)(struct store *store);
@@ -202,7 +213,7 @@ struct store {
 
     /* Set by the caller before the first transaction. A shared store calls it, from any thread, when another
      * daemon or an application has added ready jobs, finished some or asked for a cancellation. */
-    void (*changed)(void *context);
+    void (*changed)(void *context, bool cancellations);
     void *changed_context;
 };
 

@@ -6,6 +6,9 @@
 #define STORE_STALL (30 * NS_PER_SECOND)
 #define WORKER_STALL NS_PER_MINUTE
 
+/* A round waits for a database server that is restarting, and other daemons may be better off. */
+#define SHARED_STORE_STALL (2 * NS_PER_SECOND)
+
 int64_t status_runnable(const gmp_stats *runtime)
 {
     int64_t count = runtime->totals.runqueue;
@@ -55,7 +58,7 @@ static void judge(const struct supervisor *supervisor, struct status *status)
         status->unready = "draining";
     status->mode = status->unready ? status->unready : jobs->paused ? "paused" : "running";
 
-    bool store_stuck = jobs->store_busy_ns > STORE_STALL;
+    bool store_stuck = jobs->store_busy_ns > (jobs->shared ? SHARED_STORE_STALL : STORE_STALL);
     if (!status->unready)
         status->unready = store_stuck ? "the store does not answer" : jobs->store_error;
     /* Restarting does nothing for a database server that is away. */

@@ -5,4 +5,7 @@ if(NOT GMPD_SCHED_ONLY)
     add_library(test_daemon STATIC daemon.c)
     target_link_libraries(test_daemon PUBLIC test_support PkgConfig::JANSSON)
     target_compile_definitions(test_daemon PRIVATE GMPD_BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+    add_library(test_postgres STATIC postgres.c)
+    target_link_libraries(test_postgres PUBLIC test_support PkgConfig::LIBPQ)
 endif()

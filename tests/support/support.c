@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -298,4 +299,16 @@ bool test_process_gone(pid_t pid)
     struct pollfd ended = {.fd = pidfd, .events = POLLIN};
 
     return pidfd < 0 || poll(&ended, 1, 0) > 0;
+}
+
+int test_free_port(void)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+
+    if (bind(fd, (struct sockaddr *)&address, size) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        test_fail("could not find a free port: %m");
+    return ntohs(address.sin_port);
 }

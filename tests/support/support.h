@@ -81,3 +81,6 @@ struct test_result test_shell(const char *format, ...) __attribute__((format(pri
 
 /* Whether the process has ended, counting a zombie as ended. */
 bool test_process_gone(pid_t pid);
+
+/* A TCP port of 127.0.0.1 that nothing was using. */
+int test_free_port(void);

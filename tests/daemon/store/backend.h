@@ -3,7 +3,7 @@
 
 #include "daemon/store/store.h"
 
-/* Names a new, empty database. */
+/* Names a new, empty database. It may take the place of the one before. */
 const char *backend_create(void);
 
 /* Opens it, again and again if need be. Fails the test if it cannot. */

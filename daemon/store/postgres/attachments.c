@@ -1,0 +1,114 @@
+/* attachments.c: what is stored beside a job: the edges to its dependents, and its output. */
+#include "daemon/store/postgres/internal.h"
+
+int pg_add_edges(struct store *store, const struct store_edge *edges, size_t count)
+{
+    QUERY(query, store,
+          "INSERT INTO gmpd.edges SELECT unnest($1::bigint[]), unnest($2::bigint[]) ON CONFLICT DO NOTHING");
+
+    bind_ints(&query, &edges->parent, sizeof(*edges), count);
+    bind_ints(&query, &edges->child, sizeof(*edges), count);
+    return query_send_change(&query);
+}
+
+/* The caller has locked the parents, so nobody else touches these rows. */
+int pg_take_edges(struct store *store, const int64_t *parents, size_t count, size_t limit,
+                  struct buffer *edges)
+{
+    QUERY(
+        query, store,
+        "DELETE FROM gmpd.edges WHERE ctid = ANY (ARRAY("
+        " SELECT ctid FROM gmpd.edges WHERE parent = ANY ($1::bigint[]) LIMIT $2)) RETURNING parent, child");
+
+    bind_ints(&query, parents, sizeof(*parents), count);
+    bind_int(&query, (int64_t)limit);
+    TRY(query_fetch_change(&query));
+    while (next_row(&query)) {
+        struct store_edge edge = {.parent = read_int(&query)};
+
+        edge.child = read_int(&query);
+        buffer_append(edges, &edge, sizeof(edge));
+    }
+    return edges->failed ? pg_out_of_memory(store) : 0;
+}
+
+/* $1 and $2, from the store_attempt at the start of each item. */
+static void bind_attempts(struct query *query, const void *items, size_t item_size, size_t count)
+{
+    bind_ints(query, items, item_size, count);
+    bind_array(query, INT_ELEMENTS, count);
+    for (size_t i = 0; i < count; i++)
+        add_int(query, ((const struct store_attempt *)((const char *)items + i * item_size))->attempt);
+}
+
+/* One statement may not write a row twice, so of chunks at one position it takes the last. */
+int pg_append_output(struct store *store, const struct store_output *output)
+{
+    const struct store_chunk *chunks = ITEMS(output->chunks, struct store_chunk);
+    size_t count = ITEM_COUNT(output->chunks, struct store_chunk);
+    QUERY(query, store,
+          "INSERT INTO gmpd.output (job, attempt, start, stream, data) "
+          "SELECT job, attempt, start, ($4::bigint[])[place], substr($7::bytea, (($5::bigint[])[place] + "
+          "1)::int,"
+          " ($6::bigint[])[place]::int) FROM (SELECT job, attempt, start, max(place) AS place"
+          " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) WITH ORDINALITY"
+          " AS given (job, attempt, start, place) GROUP BY job, attempt, start) AS last "
+          "ON CONFLICT (job, attempt, start) DO UPDATE SET stream = excluded.stream, data = excluded.data");
+
+    if (count == 0)
+        return 0;
+    bind_attempts(&query, chunks, sizeof(*chunks), count);
+    bind_ints(&query, &chunks->position, sizeof(*chunks), count);
+    bind_array(&query, INT_ELEMENTS, count);
+    for (size_t i = 0; i < count; i++)
+        add_int(&query, chunks[i].stream);
+    bind_ints(&query, &chunks->offset, sizeof(*chunks), count);
+    bind_ints(&query, &chunks->size, sizeof(*chunks), count);
+    bind_bytes(&query, (struct bytes){output->bytes.data, output->bytes.size});
+    return query_send_change(&query);
+}
+
+int pg_drop_output(struct store *store, const struct store_attempt *attempts, size_t count)
+{
+    QUERY(query, store,
+          "DELETE FROM gmpd.output WHERE ctid = ANY (ARRAY(SELECT chunk.ctid"
+          " FROM unnest($1::bigint[], $2::bigint[]) AS given (job, attempt), LATERAL (SELECT ctid"
+          " FROM gmpd.output WHERE job = given.job AND attempt = given.attempt OFFSET 0) AS chunk))");
+
+    bind_attempts(&query, attempts, sizeof(*attempts), count);
+    return query_send_change(&query);
+}
+
+/* Chunks are measured in order and read only if they are wanted. The limit bounds how many are measured. */
+int pg_read_output(struct store *store, const struct store_attempt *attempts, size_t count, int64_t position,
+                   size_t max_bytes, struct store_output *output)
+{
+    enum { MAX_CHUNKS = 2048 };
+    QUERY(query, store,
+          "SELECT place - 1, start, stream, CASE WHEN coalesce(sum(length(data))"
+          " OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) < $4::bigint THEN data END "
+          "FROM (SELECT place, chunk.*"
+          " FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS given (job, attempt, place),"
+          " LATERAL (SELECT start, stream, data FROM gmpd.output WHERE job = given.job"
+          "  AND attempt = given.attempt AND start >= CASE place WHEN 1 THEN $3::bigint ELSE 0 END"
+          "  ORDER BY start LIMIT $5) AS chunk LIMIT $5) AS chunks");
+    size_t rows = 0, bytes = 0;
+
+    bind_attempts(&query, attempts, sizeof(*attempts), count);
+    bind_int(&query, position);
+    bind_int(&query, max_bytes < INT32_MAX ? (int64_t)max_bytes : INT32_MAX);
+    bind_int(&query, MAX_CHUNKS);
+    TRY(query_fetch(&query));
+    while (!output->more && next_row(&query)) {
+        struct store_attempt of = attempts[read_int(&query)];
+        int64_t start = read_int(&query);
+        enum job_stream stream = read_int(&query) == JOB_STDOUT ? JOB_STDOUT : JOB_STDERR;
+        struct bytes data = read_bytes(&query);
+
+        if (store_output_add(output, of, stream, start, data.data, data.size) < 0)
+            return pg_out_of_memory(store);
+        bytes += data.size;
+        output->more = ++rows == MAX_CHUNKS || bytes >= max_bytes;
+    }
+    return 0;
+}

@@ -1,0 +1,168 @@
+/* internal.h: what the files of the PostgreSQL store share.
+ *
+ * Statements are pipelined: one whose rows nobody needs is sent without waiting, and its failure is reported
+ * by the next that waits, at the latest the commit. Any failure closes the connection, which is also the
+ * rollback. So an open connection is always in a known state.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/units.h"
+#include "daemon/store/store.h"
+
+#include <libpq-fe.h>
+
+/* Where the database is. Constant once the store is open, so any thread may connect. */
+struct pg_address {
+    char *url, *password_file;
+};
+
+/* What a transaction has done that other daemons must hear of. A later one implies the earlier. */
+enum pg_news { NEWS_NONE, NEWS_JOBS, NEWS_CANCELLATIONS };
+
+enum { PG_STATEMENTS = 64, PG_PARAMETERS = 48 };
+
+struct pg_store {
+    struct store base;
+    struct pg_address address;
+    int64_t writer; /* random; names this store in notifications and in gmpd.commits */
+    int64_t node;
+    struct pg_listener *listener;
+
+    /* The connection. Times are monotonic. */
+    PGconn *connection; /* NULL while there is none */
+    const char *prepared[PG_STATEMENTS];
+    int unanswered;
+    int64_t timeouts_for_lease_ns;
+    int64_t lost_at; /* 0 unless the last connection broke */
+    int64_t next_try_at, regained_at;
+    struct error connect_failure;
+
+    /* The transaction. */
+    bool in_transaction, wrote;
+    int64_t serial, now;
+    enum pg_news news;
+    size_t dead_rows; /* left behind since the last vacuum was asked for */
+    bool in_doubt;    /* nobody knows whether transaction `serial` was committed */
+};
+
+static inline struct pg_store *pg_store_of(struct store *store)
+{
+    return (struct pg_store *)store;
+}
+
+static inline void pg_announce(struct store *store, enum pg_news news)
+{
+    if (pg_store_of(store)->news < news)
+        pg_store_of(store)->news = news;
+}
+
+/* address.c */
+int pg_address_check(const char *url, struct error *error);
+int pg_address_connect(const struct pg_address *address, PGconn **ret_connection, struct error *error);
+/* Sets the error to `what` and libpq's `message`, on one line. */
+int pg_explain(struct error *error, int code, const char *what, const char *message);
+
+/* connection.c */
+#define PG_PATIENCE_NS (20 * NS_PER_SECOND)
+int pg_connect(struct pg_store *store);
+/* As pg_connect() unless it is connected, but waits out a restart of the server. */
+int pg_reconnect(struct pg_store *store);
+void pg_disconnect(struct pg_store *store);
+/* Closes the connection and explains `result`, or without one the connection's own failure. */
+int pg_fail(struct pg_store *store, const PGresult *result);
+int pg_flush(struct pg_store *store);
+/* PQgetResult(), giving up once the server has been silent for `patience_ns`. */
+int pg_next_result(struct pg_store *store, int64_t patience_ns, PGresult **ret_result);
+
+/* schema.c */
+int pg_prepare_session(struct pg_store *store);
+
+/* query.c: one statement and its parameters, which are bigint, bytea, or arrays of those. The SQL is a
+ * constant: its address names the prepared statement. */
+struct query {
+    struct pg_store *store;
+    const char *sql;
+    struct buffer data;
+    size_t starts[PG_PARAMETERS];
+    bool nulls[PG_PARAMETERS];
+    int count;
+    PGresult *result;
+    int row, column;
+};
+
+void query_free(struct query *query);
+#define QUERY(name, of_store, text) \
+    AUTO(query_free) struct query name = {.store = pg_store_of(of_store), .sql = (text)}
+
+enum element_type { BYTES_ELEMENTS = 17, INT_ELEMENTS = 20 }; /* PostgreSQL's OIDs */
+
+void bind_int(struct query *query, int64_t value);
+void bind_bytes(struct query *query, struct bytes bytes);
+void bind_string(struct query *query, const char *string); /* may be NULL */
+/* Exactly `count` calls that add an element follow. */
+void bind_array(struct query *query, enum element_type type, size_t count);
+void add_int(struct query *query, int64_t value);
+void add_bytes(struct query *query, struct bytes bytes);
+void add_string(struct query *query, const char *string); /* may be NULL */
+/* An array of the int64_t at the start of each item. */
+void bind_ints(struct query *query, const void *items, size_t item_size, size_t count);
+
+/* Sends it without waiting. */
+int query_send(struct query *query);
+/* Waits for it and for all before it. */
+int query_fetch(struct query *query);
+/* These two are for a statement that changes what a commit would store. */
+int query_send_change(struct query *query);
+int query_fetch_change(struct query *query);
+
+/* Columns are read in order, and last until the query is freed. */
+bool next_row(struct query *query);
+int64_t read_int(struct query *query); /* 0 for NULL */
+struct bytes read_bytes(struct query *query);
+const char *read_string(struct query *query); /* NULL for NULL */
+void read_name(struct query *query, char name[STORE_NAME_SIZE]);
+
+int pg_out_of_memory(struct store *store);
+
+/* transaction.c */
+int pg_begin(struct store *store, int64_t *ret_now);
+int pg_commit(struct store *store);
+void pg_rollback(struct store *store);
+
+/* listener.c */
+int pg_listener_start(struct pg_store *store);
+void pg_listener_stop(struct pg_listener *listener);
+void pg_listener_want_vacuum(struct pg_listener *listener);
+
+/* The rest are operations of store.h. insert.c, update.c and select.c: */
+int pg_insert(struct store *store, struct job *const *jobs, size_t count, bool *existed);
+int pg_update(struct store *store, struct job *const *jobs, size_t count, bool *applied);
+int pg_remove(struct store *store, struct job *const *jobs, size_t count);
+int pg_load(struct store *store, const int64_t *ids, size_t count, bool lock, struct job_list *jobs);
+int pg_list(struct store *store, const struct store_filter *filter, struct job_list *jobs);
+int pg_ready(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
+int pg_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
+int pg_orphans(struct store *store, int64_t self, struct job_list *jobs);
+
+/* attachments.c */
+int pg_add_edges(struct store *store, const struct store_edge *edges, size_t count);
+int pg_take_edges(struct store *store, const int64_t *parents, size_t count, size_t limit,
+                  struct buffer *edges);
+int pg_append_output(struct store *store, const struct store_output *output);
+int pg_drop_output(struct store *store, const struct store_attempt *attempts, size_t count);
+int pg_read_output(struct store *store, const struct store_attempt *attempts, size_t count, int64_t position,
+                   size_t max_bytes, struct store_output *output);
+
+/* queues.c */
+int pg_tally(struct store *store, const struct store_tally *tallies, size_t count);
+int pg_counts(struct store *store, enum store_scope scope, const char *name, struct job_counts *ret_counts);
+int pg_survey(struct store *store, struct store_survey *survey);
+int pg_pause(struct store *store, const char *queue, bool paused);
+int pg_lock_value(struct store *store, const char *key, int64_t *ret_value);
+int pg_set_value(struct store *store, const char *key, int64_t value);
+
+/* nodes.c */
+int pg_heartbeat(struct store *store, const struct store_node *node, int64_t lease_ns,
+                 struct buffer *cancelling);
+int pg_nodes(struct store *store, struct buffer *nodes);

@@ -1,0 +1,161 @@
+/* listener.c: the thread that hears of others' changes, and has dead rows vacuumed meanwhile.
+ *
+ * Neither is needed for correctness: daemons poll, and autovacuum runs. So failures are not reported here.
+ */
+#include "daemon/store/postgres/internal.h"
+
+#include "base/clock.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+enum { RECONNECT_INTERVAL_MS = 500 };
+
+/* Every call costs the database a transaction, so a busy cluster's news is gathered for this long. */
+enum { GATHER_MS = 5 };
+
+/* Vacuuming reads every index, so it takes longer as the table grows. Rest this many times as long. */
+enum { VACUUM_REST = 10 };
+
+struct pg_listener {
+    struct pg_store *store; /* only its constant parts */
+    pthread_t thread;
+    int stop_fd, vacuum_fd;
+    PGconn *listening, *vacuuming;
+    int64_t vacuum_began_at, next_vacuum_at;
+};
+
+/* NULL if it could not be sent. */
+static PGconn *connect_and_send(struct pg_listener *listener, const char *sql)
+{
+    PGconn *connection;
+    struct error ignored;
+
+    if (pg_address_connect(&listener->store->address, &connection, &ignored) < 0)
+        return NULL;
+    if (!PQsendQuery(connection, sql))
+        PQfinish(TAKE_PTR(connection));
+    return connection;
+}
+
+/* A payload is the sender's `writer` and its news, or empty from an application. */
+static enum pg_news news_in(const struct pg_listener *listener, const char *payload)
+{
+    char *rest;
+
+    if (strtoll(payload, &rest, 10) == listener->store->writer)
+        return NEWS_NONE;
+    return strtol(rest, NULL, 10) == NEWS_CANCELLATIONS ? NEWS_CANCELLATIONS : NEWS_JOBS;
+}
+
+static enum pg_news read_news(struct pg_listener *listener)
+{
+    enum pg_news news = NEWS_NONE;
+
+    if (!PQconsumeInput(listener->listening)) {
+        PQfinish(TAKE_PTR(listener->listening));
+        return NEWS_JOBS; /* so that the store finds out too */
+    }
+    /* The answer to LISTEN. Whatever happened before it went unheard. */
+    for (PGresult *result; !PQisBusy(listener->listening) && (result = PQgetResult(listener->listening));) {
+        news = NEWS_JOBS;
+        PQclear(result);
+    }
+    for (PGnotify *notification; (notification = PQnotifies(listener->listening));) {
+        enum pg_news told = news_in(listener, notification->extra);
+
+        news = told > news ? told : news;
+        PQfreemem(notification);
+    }
+    return news;
+}
+
+static void start_vacuum(struct pg_listener *listener)
+{
+    eventfd_t requests;
+
+    eventfd_read(listener->vacuum_fd, &requests);
+    listener->vacuum_began_at = clock_monotonic_ns();
+    if (!listener->vacuuming && listener->vacuum_began_at >= listener->next_vacuum_at)
+        listener->vacuuming =
+            connect_and_send(listener, "VACUUM (SKIP_LOCKED, PARALLEL 0) gmpd.counts, gmpd.edges, gmpd.jobs");
+}
+
+static void follow_vacuum(struct pg_listener *listener)
+{
+    int64_t now = clock_monotonic_ns();
+
+    if (PQconsumeInput(listener->vacuuming) && PQisBusy(listener->vacuuming))
+        return;
+    PQfinish(TAKE_PTR(listener->vacuuming));
+    listener->next_vacuum_at = now + VACUUM_REST * (now - listener->vacuum_began_at);
+}
+
+static void *listen_until_stopped(void *context)
+{
+    enum { STOP, NEWS, VACUUM, WATCHED };
+    struct pg_listener *listener = context;
+    struct store *store = &listener->store->base;
+
+    pthread_setname_np(pthread_self(), "gmpd-listen");
+    for (;;) {
+        if (!listener->listening)
+            listener->listening = connect_and_send(listener, "SET idle_session_timeout = 0; LISTEN gmpd");
+
+        struct pollfd watched[WATCHED] = {
+            [STOP] = {listener->stop_fd, POLLIN, 0},
+            [NEWS] = {PQsocket(listener->listening), POLLIN, 0},
+            [VACUUM] = {listener->vacuuming ? PQsocket(listener->vacuuming) : listener->vacuum_fd, POLLIN, 0},
+        };
+        poll(watched, WATCHED, listener->listening ? -1 : RECONNECT_INTERVAL_MS);
+        if (watched[STOP].revents)
+            return NULL;
+        if (watched[VACUUM].revents)
+            (listener->vacuuming ? follow_vacuum : start_vacuum)(listener);
+
+        enum pg_news news = watched[NEWS].revents ? read_news(listener) : NEWS_NONE;
+        if (news != NEWS_NONE) {
+            store->changed(store->changed_context, news == NEWS_CANCELLATIONS);
+            poll(&watched[STOP], 1, GATHER_MS);
+        }
+    }
+}
+
+int pg_listener_start(struct pg_store *store)
+{
+    AUTO_FREE struct pg_listener *listener = calloc(1, sizeof(*listener));
+    AUTO_CLOSE int stop_fd = eventfd(0, EFD_CLOEXEC);
+    AUTO_CLOSE int vacuum_fd = eventfd(0, EFD_CLOEXEC);
+    int cause = errno;
+
+    if (listener && stop_fd >= 0 && vacuum_fd >= 0) {
+        *listener = (struct pg_listener){.store = store, .stop_fd = stop_fd, .vacuum_fd = vacuum_fd};
+        cause = pthread_create(&listener->thread, NULL, listen_until_stopped, listener);
+    }
+    if (cause != 0)
+        return error_set(&store->base.error, -EIO, "could not listen to PostgreSQL: %s", strerror(cause));
+    take_fd(&stop_fd);
+    take_fd(&vacuum_fd);
+    store->listener = TAKE_PTR(listener);
+    return 0;
+}
+
+void pg_listener_stop(struct pg_listener *listener)
+{
+    if (!listener)
+        return;
+    eventfd_write(listener->stop_fd, 1);
+    pthread_join(listener->thread, NULL);
+    PQfinish(listener->listening);
+    PQfinish(listener->vacuuming);
+    close(listener->stop_fd);
+    close(listener->vacuum_fd);
+    free(listener);
+}
+
+void pg_listener_want_vacuum(struct pg_listener *listener)
+{
+    eventfd_write(listener->vacuum_fd, 1);
+}

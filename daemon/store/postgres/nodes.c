@@ -1,0 +1,99 @@
+/* nodes.c: the daemons that share the store, and their leases. */
+#include "daemon/store/postgres/internal.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+/* The server ends the session of a daemon that freezes in a transaction, soon enough that those who wait for
+ * its locks can still renew their leases. They in turn wait a little longer than that. */
+static int fit_timeouts(struct pg_store *store, int64_t lease_ns)
+{
+    int64_t idle_ms = MIN(MAX(lease_ns / 3 / NS_PER_MS, 2000), 10000);
+    QUERY(query, &store->base,
+          "SELECT set_config('idle_in_transaction_session_timeout', $1::bigint::text, false),"
+          " set_config('lock_timeout', $2::bigint::text, false)");
+
+    if (lease_ns == store->timeouts_for_lease_ns)
+        return 0;
+    store->timeouts_for_lease_ns = lease_ns;
+    bind_int(&query, idle_ms);
+    bind_int(&query, idle_ms + 1000);
+    return query_send(&query);
+}
+
+static int renew(struct store *store, const struct store_node *node, int64_t lease_ns)
+{
+    int64_t now = pg_store_of(store)->now;
+    QUERY(query, store,
+          "INSERT INTO gmpd.nodes (id, started_at, seen_at, lease_ends_at, millicpus, running, max_running,"
+          " draining, host, types) VALUES ($1, $2, $3, $4, $5::bigint, $6::bigint, $7::bigint, $8::bigint, "
+          "$9, $10) "
+          "ON CONFLICT (id) DO UPDATE SET (seen_at, lease_ends_at, millicpus, running, max_running, draining,"
+          " host, types) = ($3, $4, $5, $6, $7, $8, $9, $10)");
+
+    bind_int(&query, node->id);
+    bind_int(&query, node->started_at);
+    bind_int(&query, now);
+    bind_int(&query, now + lease_ns);
+    bind_int(&query, llround(node->cpus * 1000));
+    bind_int(&query, node->running);
+    bind_int(&query, node->max_running);
+    bind_int(&query, node->draining);
+    bind_string(&query, node->host);
+    bind_bytes(&query, (struct bytes){node->types.data, node->types.size});
+    return query_send_change(&query);
+}
+
+static int leave(struct store *store, int64_t node)
+{
+    QUERY(query, store, "DELETE FROM gmpd.nodes WHERE id = $1");
+
+    bind_int(&query, node);
+    return query_send_change(&query);
+}
+
+int pg_heartbeat(struct store *store, const struct store_node *node, int64_t lease_ns,
+                 struct buffer *cancelling)
+{
+    QUERY(query, store, "SELECT id FROM gmpd.jobs WHERE phase = 4 AND node = $1 AND cancelling = 1");
+
+    pg_store_of(store)->node = node->id;
+    if (lease_ns == 0)
+        return leave(store, node->id);
+    TRY(fit_timeouts(pg_store_of(store), lease_ns));
+    TRY(renew(store, node, lease_ns));
+    bind_int(&query, node->id);
+    TRY(query_fetch(&query));
+    while (next_row(&query))
+        buffer_append(cancelling, &(int64_t){read_int(&query)}, sizeof(int64_t));
+    return cancelling->failed ? pg_out_of_memory(store) : 0;
+}
+
+int pg_nodes(struct store *store, struct buffer *nodes)
+{
+    QUERY(query, store,
+          "SELECT id, started_at, seen_at, millicpus, running, max_running, draining, host, types "
+          "FROM gmpd.nodes WHERE lease_ends_at > (SELECT gmpd.clock()) ORDER BY host, started_at");
+
+    TRY(query_fetch(&query));
+    while (next_row(&query)) {
+        struct store_node node = {.id = read_int(&query)};
+
+        node.started_at = read_int(&query);
+        node.seen_at = read_int(&query);
+        node.cpus = (double)read_int(&query) / 1000;
+        node.running = (int)read_int(&query);
+        node.max_running = (int)read_int(&query);
+        node.draining = read_int(&query);
+        read_name(&query, node.host);
+
+        struct bytes types = read_bytes(&query);
+        buffer_append(&node.types, types.data, types.size);
+        buffer_append(nodes, &node, sizeof(node));
+        if (nodes->failed)
+            buffer_free(&node.types);
+        if (nodes->failed || node.types.failed)
+            return pg_out_of_memory(store);
+    }
+    return 0;
+}

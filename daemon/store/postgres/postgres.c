@@ -1,0 +1,77 @@
+/* postgres.c: opening and closing the PostgreSQL store. */
+#include "daemon/store/postgres/postgres.h"
+
+#include "daemon/store/postgres/internal.h"
+
+#include <string.h>
+#include <sys/random.h>
+
+static void close_store(struct store *base)
+{
+    struct pg_store *store = pg_store_of(base);
+
+    pg_listener_stop(store->listener);
+    pg_disconnect(store);
+    free(store->address.url);
+    free(store->address.password_file);
+    free(store);
+}
+
+static const struct store_ops POSTGRES_OPS = {
+    .begin = pg_begin,
+    .commit = pg_commit,
+    .rollback = pg_rollback,
+    .close = close_store,
+    .insert = pg_insert,
+    .update = pg_update,
+    .remove = pg_remove,
+    .load = pg_load,
+    .list = pg_list,
+    .ready = pg_ready,
+    .due = pg_due,
+    .orphans = pg_orphans,
+    .add_edges = pg_add_edges,
+    .take_edges = pg_take_edges,
+    .append_output = pg_append_output,
+    .drop_output = pg_drop_output,
+    .read_output = pg_read_output,
+    .tally = pg_tally,
+    .counts = pg_counts,
+    .survey = pg_survey,
+    .pause = pg_pause,
+    .lock_value = pg_lock_value,
+    .set_value = pg_set_value,
+    .heartbeat = pg_heartbeat,
+    .nodes = pg_nodes,
+};
+
+static int set_up(struct pg_store *store, const char *url, const char *password_file)
+{
+    store->address.url = strdup(url);
+    store->address.password_file = password_file ? strdup(password_file) : NULL;
+    if (!store->address.url || (password_file && !store->address.password_file))
+        return pg_out_of_memory(&store->base);
+    if (getrandom(&store->writer, sizeof(store->writer), 0) != sizeof(store->writer))
+        return error_set(&store->base.error, -errno, "could not get random bytes: %m");
+    TRY(pg_address_check(url, &store->base.error));
+    return pg_connect(store);
+}
+
+int postgres_store_open(const char *url, const char *password_file, struct store **ret_store,
+                        struct error *error)
+{
+    struct pg_store *store = calloc(1, sizeof(*store));
+    if (!store)
+        return error_set(error, -ENOMEM, "out of memory");
+
+    store->base = (struct store){.ops = &POSTGRES_OPS, .shared = true};
+
+    int r = set_up(store, url, password_file);
+    if (r < 0) {
+        *error = store->base.error;
+        close_store(&store->base);
+        return r;
+    }
+    *ret_store = &store->base;
+    return 0;
+}

@@ -1,0 +1,164 @@
+/* queues.c: counts, pauses and named values, and the survey that every round takes. */
+#include "daemon/store/postgres/internal.h"
+
+#include <string.h>
+
+/* Each call of gmpd.enqueue() adds a row to its queue's counts. */
+enum { MAX_UNMERGED_ROWS = 64 };
+
+#define SUMS                                                                                 \
+    "sum(ready)::bigint, sum(delayed)::bigint, sum(blocked)::bigint, sum(running)::bigint, " \
+    "sum(succeeded)::bigint, sum(failed)::bigint, sum(cancelled)::bigint"
+
+int pg_tally(struct store *store, const struct store_tally *tallies, size_t count)
+{
+    QUERY(query, store,
+          "SELECT count(gmpd.tally(scope, name, ($3::bigint[])[7 * place - 6:7 * place])) "
+          "FROM unnest($1::bigint[], $2::bytea[]) WITH ORDINALITY AS given (scope, name, place)");
+
+    bind_array(&query, INT_ELEMENTS, count);
+    for (size_t i = 0; i < count; i++)
+        add_int(&query, tallies[i].scope);
+    bind_array(&query, BYTES_ELEMENTS, count);
+    for (size_t i = 0; i < count; i++)
+        add_string(&query, tallies[i].name);
+    bind_array(&query, INT_ELEMENTS, count * (JOB_PHASES - PHASE_READY));
+    for (size_t i = 0; i < count; i++)
+        for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+            add_int(&query, tallies[i].change.phase[phase]);
+    pg_store_of(store)->dead_rows += count;
+    return query_send_change(&query);
+}
+
+static struct job_counts read_counts(struct query *query)
+{
+    struct job_counts counts = {0};
+
+    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+        counts.phase[phase] = read_int(query);
+    return counts;
+}
+
+/* With no name, those of the whole scope. */
+int pg_counts(struct store *store, enum store_scope scope, const char *name, struct job_counts *ret_counts)
+{
+#define COUNTS "SELECT " SUMS " FROM gmpd.counts WHERE scope = $1::bigint"
+    QUERY(query, store, name ? COUNTS " AND name = $2::bytea" : COUNTS);
+
+    bind_int(&query, scope);
+    if (name)
+        bind_string(&query, name);
+    TRY(query_fetch(&query));
+    *ret_counts = next_row(&query) ? read_counts(&query) : (struct job_counts){0};
+    return 0;
+}
+
+enum survey_row { ROW_QUEUE, ROW_LANE, ROW_NEXT_DUE };
+
+/* One statement, so that all of it is of one moment. Each lane takes one seek, to just past the one before.
+ */
+#define LANE_HEAD(beyond)                                                             \
+    "(SELECT queue, type, apart, submitted_at FROM gmpd.jobs WHERE phase = 1 " beyond \
+    " ORDER BY queue, type, apart, priority DESC, id LIMIT 1)"
+// clang-format off
+static const char SURVEY[] =
+    "WITH RECURSIVE lanes AS (" LANE_HEAD("") " UNION ALL SELECT head.* FROM lanes, LATERAL "
+    LANE_HEAD("AND (queue, type, apart) > (lanes.queue, lanes.type, lanes.apart)") " AS head) "
+    "SELECT 0, name, NULL::bytea, max(paused), count(*), " SUMS " FROM ("
+    " SELECT 0 AS paused, name, ready, delayed, blocked, running, succeeded, failed, cancelled"
+    " FROM gmpd.counts WHERE scope = 0"
+    " UNION ALL SELECT 1, queue, 0, 0, 0, 0, 0, 0, 0 FROM gmpd.pauses WHERE queue >= '') AS parts GROUP BY name "
+    "UNION ALL SELECT 1, queue, type, apart, submitted_at, 0, 0, 0, 0, 0, 0, 0 FROM lanes "
+    "UNION ALL (SELECT 2, '', '', 0, due_at, 0, 0, 0, 0, 0, 0, 0 FROM gmpd.jobs WHERE phase = 2"
+    " ORDER BY due_at LIMIT 1) ORDER BY 1, 2, 3, 4";
+// clang-format on
+
+static void read_queue(struct query *query, struct store_survey *survey, struct buffer *unmerged)
+{
+    struct store_queue queue = {0};
+    struct store_tally nothing = {.scope = STORE_QUEUE};
+
+    read_name(query, queue.name);
+    read_bytes(query);
+    queue.paused = read_int(query);
+
+    int64_t rows = read_int(query);
+    queue.counts = read_counts(query);
+    if (!queue.name[0])
+        survey->paused = true;
+    else if (queue.paused || job_counts_total(&queue.counts) != 0)
+        buffer_append(&survey->queues, &queue, sizeof(queue));
+    if (rows > MAX_UNMERGED_ROWS) {
+        memcpy(nothing.name, queue.name, sizeof(nothing.name));
+        buffer_append(unmerged, &nothing, sizeof(nothing));
+        query->store->dead_rows += (size_t)rows;
+    }
+}
+
+static void read_lane(struct query *query, struct store_lane *lane)
+{
+    read_name(query, lane->queue);
+    read_name(query, lane->type);
+    lane->apart = read_int(query);
+    lane->head_submitted_at = read_int(query);
+}
+
+int pg_survey(struct store *store, struct store_survey *survey)
+{
+    AUTO_BUFFER struct buffer unmerged = {0};
+    QUERY(query, store, SURVEY);
+
+    TRY(query_fetch(&query));
+    while (next_row(&query)) {
+        enum survey_row kind = (enum survey_row)read_int(&query);
+        struct store_lane lane = {0};
+
+        if (kind == ROW_QUEUE) {
+            read_queue(&query, survey, &unmerged);
+            continue;
+        }
+        read_lane(&query, &lane);
+        if (kind == ROW_LANE)
+            buffer_append(&survey->lanes, &lane, sizeof(lane));
+        else
+            survey->next_due_at = lane.head_submitted_at;
+    }
+    if (survey->queues.failed || survey->lanes.failed)
+        return pg_out_of_memory(store);
+    if (unmerged.size == 0 || !pg_store_of(store)->in_transaction)
+        return 0;
+    return pg_tally(store, ITEMS(unmerged, struct store_tally), ITEM_COUNT(unmerged, struct store_tally));
+}
+
+int pg_pause(struct store *store, const char *queue, bool paused)
+{
+    QUERY(query, store,
+          paused ? "INSERT INTO gmpd.pauses VALUES ($1) ON CONFLICT DO NOTHING"
+                 : "DELETE FROM gmpd.pauses WHERE $1::bytea IN ('', queue)");
+
+    bind_string(&query, queue ? queue : "");
+    pg_announce(store, NEWS_JOBS);
+    return query_send_change(&query);
+}
+
+int pg_lock_value(struct store *store, const char *key, int64_t *ret_value)
+{
+    QUERY(query, store,
+          "INSERT INTO gmpd.named_values AS named VALUES ($1, 0) "
+          "ON CONFLICT (key) DO UPDATE SET value = named.value RETURNING value");
+
+    bind_string(&query, key);
+    TRY(query_fetch(&query));
+    *ret_value = next_row(&query) ? read_int(&query) : 0;
+    return 0;
+}
+
+int pg_set_value(struct store *store, const char *key, int64_t value)
+{
+    QUERY(query, store,
+          "INSERT INTO gmpd.named_values VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = $2");
+
+    bind_string(&query, key);
+    bind_int(&query, value);
+    return query_send_change(&query);
+}

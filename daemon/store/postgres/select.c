@@ -1,0 +1,213 @@
+/* select.c: reading rows of gmpd.jobs. */
+#include "daemon/store/postgres/columns.h"
+
+#include "base/clock.h"
+
+#include <endian.h>
+#include <string.h>
+
+/* Up to this many jobs are listed by sorting them; more are dense enough to find by scanning. */
+enum { MAX_SORTED = 20000 };
+
+/* After an outage every lease may have run out. The living get this long to store their results. */
+#define RETURN_GRACE_NS (3 * NS_PER_SECOND)
+
+// clang-format off
+#define FIELDS STATUS_NAMES OPTION_COLUMNS(COLUMN_NAME) \
+    ", submitted_at, queue, type, batch, unique_key, directory, parents, args, env"
+#define SELECT_JOBS "SELECT " FIELDS ", ''::bytea AS input FROM gmpd.jobs "
+
+/* The first $1 rows of `rows`, or fewer once $2 bytes are passed. A length is known without reading the
+ * value. */
+#define PAGE(rows, lock)                                                                            \
+    "SELECT " FIELDS ", input FROM (SELECT *,"                                                      \
+    " sum(length(parents) + length(args) + length(env) + length(input))"                            \
+    " OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier"                           \
+    " FROM (" rows " LIMIT $1 " lock ") AS page) AS measured WHERE coalesce(earlier, 0) < $2::bigint"
+
+#define MATCHING "$3::bigint >> phase & 1 = 1 AND ($4::bytea IS NULL OR queue = $4) "
+#define LIST_BATCH(beyond, within, order)                                                            \
+    SELECT_JOBS "WHERE (batch, id) " beyond " ($6::bytea, $5::bigint) AND batch " within " $6 AND "  \
+    MATCHING "ORDER BY batch " order ", id " order
+#define LIST_ALL(beyond, within, order) \
+    SELECT_JOBS "WHERE id " beyond " $5::bigint AND " MATCHING "ORDER BY id " order
+#define LIST_FEW(beyond, within, order)                                                              \
+    SELECT_JOBS "WHERE id = ANY (ARRAY(SELECT id FROM ("                                             \
+    " SELECT id FROM gmpd.jobs WHERE phase = 1 AND $3::bigint & 2 = 2 UNION ALL"                     \
+    " SELECT id FROM gmpd.jobs WHERE phase > 1 AND phase = ANY (ARRAY("                              \
+    "  SELECT wanted FROM generate_series(2, 7) AS wanted WHERE $3::bigint >> wanted & 1 = 1))"      \
+    " OFFSET 0) AS few WHERE id " beyond " $5::bigint)) AND " MATCHING "ORDER BY id " order
+#define EITHER_LOCK(rows) {PAGE(rows, ""), PAGE(rows, "FOR UPDATE")}
+#define EITHER_ORDER(list) {EITHER_LOCK(list(">", "<=", "ASC")), EITHER_LOCK(list("<", ">=", "DESC"))}
+// clang-format on
+
+static void read_parents(struct query *query, struct buffer *ids)
+{
+    struct bytes packed = read_bytes(query);
+
+    for (size_t at = 0; at + sizeof(uint64_t) <= packed.size; at += sizeof(uint64_t)) {
+        uint64_t id;
+
+        memcpy(&id, packed.data + at, sizeof(id));
+        buffer_append(ids, &(uint64_t){be64toh(id)}, sizeof(id));
+    }
+}
+
+static struct job *read_job(struct query *query)
+{
+    AUTO_BUFFER struct buffer after = {0};
+    struct job_status status = {0};
+    struct job_spec spec = {0};
+    int64_t id = read_int(query);
+    const char *error = read_string(query);
+
+#define READ_STATUS(name, parameter) status.name = (__typeof__(status.name))read_int(query);
+#define READ_OPTION(name, parameter) spec.name = (__typeof__(spec.name))read_int(query);
+    STATUS_COLUMNS(READ_STATUS)
+    OPTION_COLUMNS(READ_OPTION)
+    int64_t submitted_at = read_int(query);
+    spec.queue = read_string(query);
+    spec.type = read_string(query);
+    spec.batch = read_string(query);
+    spec.unique = read_string(query);
+    spec.directory = read_string(query);
+    read_parents(query, &after);
+    spec.after = ITEMS(after, int64_t);
+    spec.after_count = ITEM_COUNT(after, int64_t);
+    spec.args = read_bytes(query);
+    spec.env = read_bytes(query);
+    spec.input = read_bytes(query);
+
+    struct job *job = after.failed ? NULL : job_new(&spec);
+    if (job)
+        job_restore(job, id, submitted_at, &status, error);
+    return job;
+}
+
+/* `ret_bytes` is at least what PAGE counts. */
+static int fetch_jobs(struct query *query, struct job_list *jobs, size_t *ret_bytes)
+{
+    TRY(query_fetch(query));
+    jobs->more = false;
+    *ret_bytes = 0;
+    while (next_row(query)) {
+        struct job *job = read_job(query);
+
+        if (!job || job_list_add(jobs, job) < 0) {
+            job_free(job);
+            return pg_out_of_memory(&query->store->base);
+        }
+        *ret_bytes += job_spec_size(&job->spec);
+    }
+    return 0;
+}
+
+static int fetch_all(struct query *query, struct job_list *jobs)
+{
+    size_t bytes;
+
+    return fetch_jobs(query, jobs, &bytes);
+}
+
+static void bind_page(struct query *query, size_t limit)
+{
+    bind_int(query, limit < INT32_MAX ? (int64_t)limit : INT32_MAX);
+    bind_int(query, STORE_READ_BYTES);
+}
+
+static int fetch_page(struct query *query, size_t limit, struct job_list *jobs)
+{
+    size_t before = jobs->count, bytes;
+
+    TRY(fetch_jobs(query, jobs, &bytes));
+    jobs->more = jobs->count - before >= limit || bytes >= STORE_READ_BYTES;
+    return 0;
+}
+
+int pg_load(struct store *store, const int64_t *ids, size_t count, bool lock, struct job_list *jobs)
+{
+#define LOAD SELECT_JOBS "WHERE id = ANY ($1::bigint[]) ORDER BY id"
+    QUERY(query, store, lock ? LOAD " FOR UPDATE" : LOAD);
+
+    bind_ints(&query, ids, sizeof(*ids), count);
+    return fetch_all(&query, jobs);
+}
+
+static int count_in_phases(struct store *store, unsigned phases, int64_t *ret_count)
+{
+    struct job_counts all;
+
+    TRY(pg_counts(store, STORE_QUEUE, NULL, &all));
+    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+        *ret_count += all.phase[phase] * (phases >> phase & 1);
+    return 0;
+}
+
+int pg_list(struct store *store, const struct store_filter *filter, struct job_list *jobs)
+{
+    static const char *const statements[][2][2] = {
+        EITHER_ORDER(LIST_BATCH),
+        EITHER_ORDER(LIST_FEW),
+        EITHER_ORDER(LIST_ALL),
+    };
+    int64_t candidates = 0;
+
+    if (!filter->batch)
+        TRY(count_in_phases(store, filter->phases, &candidates));
+
+    int plan = filter->batch ? 0 : candidates <= MAX_SORTED ? 1 : 2;
+    QUERY(query, store, statements[plan][filter->descending][filter->lock]);
+
+    bind_page(&query, filter->limit);
+    bind_int(&query, filter->phases);
+    bind_string(&query, filter->queue);
+    bind_int(&query, filter->descending && filter->after_id == 0 ? INT64_MAX : filter->after_id);
+    if (filter->batch)
+        bind_string(&query, filter->batch);
+    return fetch_page(&query, filter->limit, jobs);
+}
+
+int pg_ready(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs)
+{
+    QUERY(query, store,
+          PAGE("SELECT " FIELDS ", input FROM gmpd.jobs WHERE phase = 1 AND queue = $3::bytea AND "
+               "type = $4::bytea AND apart = $5::bigint ORDER BY priority DESC, id",
+               "FOR UPDATE SKIP LOCKED"));
+
+    bind_page(&query, limit);
+    bind_string(&query, lane->queue);
+    bind_string(&query, lane->type);
+    bind_int(&query, lane->apart);
+    return fetch_page(&query, limit, jobs);
+}
+
+int pg_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs)
+{
+    QUERY(query, store,
+          PAGE(SELECT_JOBS
+               "WHERE phase > 1 AND phase = $3::bigint AND due_at <= $4::bigint ORDER BY due_at, id",
+               "FOR UPDATE SKIP LOCKED"));
+
+    bind_page(&query, limit);
+    bind_int(&query, phase);
+    bind_int(&query, until);
+    return fetch_page(&query, limit, jobs);
+}
+
+/* A row is judged again if it changes before it is locked, but by the leases as they were. So the dead are
+ * named first: a job that a newcomer has just started is then not among theirs. */
+int pg_orphans(struct store *store, int64_t self, struct job_list *jobs)
+{
+    const struct pg_store *pg = pg_store_of(store);
+    QUERY(query, store,
+          SELECT_JOBS "WHERE phase = 4 AND node = ANY (ARRAY("
+                      " SELECT node FROM gmpd.jobs WHERE phase = 4 AND node <> $1::bigint"
+                      " EXCEPT SELECT id FROM gmpd.nodes WHERE lease_ends_at > $2::bigint"
+                      ")) FOR UPDATE SKIP LOCKED");
+
+    if (pg->regained_at != 0 && clock_monotonic_ns() - pg->regained_at < RETURN_GRACE_NS)
+        return 0;
+    bind_int(&query, self);
+    bind_int(&query, pg->now);
+    return fetch_all(&query, jobs);
+}

@@ -1,0 +1,32 @@
+/* postgres.h: a PostgreSQL server of the test program's own, on loopback, in a scratch directory. */
+#pragma once
+
+#include <libpq-fe.h>
+
+#include "tests/support/support.h"
+
+struct test_postgres {
+    int port;
+    const char *url; /* as the role "gmpd", which owns the database and is no superuser */
+    const char *password, *password_file;
+};
+
+/* Starts it at the first call. It stops when the program ends. */
+const struct test_postgres *test_postgres(void);
+
+/* SIGINT is a clean shutdown, and SIGQUIT as good as a crash. */
+void test_postgres_stop(int signal_number);
+void test_postgres_start(void);
+
+/* Leaves a running server with no trace of gmpd, and none of its sessions. */
+void test_postgres_clear(void);
+
+/* A session of the superuser, for the caller to close. */
+PGconn *test_postgres_connect(void);
+
+/* The first value of the last statement, or "", or "ERROR: " and the message. */
+const char *test_sql_try(PGconn *session, const char *sql);
+
+/* As that, but an error fails the test. With no session it takes one of its own. */
+const char *test_sql(PGconn *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define test_sql_number(...) strtoll(test_sql(NULL, __VA_ARGS__), NULL, 10)
