@@ -7,6 +7,7 @@
 #include "daemon/worker/processes.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -17,6 +18,7 @@ enum {
     MAX_FINAL_READS = 16, /* a full pipe of the largest usual size; bounds a writer outside the job */
     LINGER_MS = 1000,     /* lets `tee >(gzip >log)` and its kind finish after the command itself */
     SWEEP_INTERVAL_MS = 5,
+    SHORTAGE_PAUSE_MS = 250,
     REPORT_INTERVAL_MS = 500,
 };
 
@@ -40,7 +42,7 @@ bool command_forward(struct command *command, struct link *link, enum execution_
 
 static void finish(struct command *command, struct link *link, int exit_code, const char *error)
 {
-    struct finished_part part = {command->usage, exit_code, command->killed ? FINISHED_KILLED : 0};
+    struct finished_part part = {command->usage, exit_code, command->flags};
 
     for (enum execution_stream stream = EXECUTION_STDOUT; stream <= EXECUTION_STDERR; stream++) {
         for (int i = 0; i < MAX_FINAL_READS && command_forward(command, link, stream);)
@@ -84,6 +86,11 @@ void command_start(struct command *command, struct link *link, struct message *s
     int code = open_pipes(command, &error);
     if (code == 0)
         code = launch_command(&spec, command->writers, foreground, &command->pid, &error);
+    if (code == -EAGAIN) {
+        poll(NULL, 0, SHORTAGE_PAUSE_MS); /* the job will be offered again at once */
+        command->flags = FINISHED_UNSTARTED;
+        code = EXIT_CANNOT_START;
+    }
     if (code != 0) {
         char text[ERROR_TEXT_SIZE];
         finish(command, link, code, error_text(&error, text));
@@ -120,7 +127,7 @@ void command_kill(struct command *command)
     if (!command->active)
         return;
     if (command->pid > 0) {
-        command->killed = true;
+        command->flags = FINISHED_KILLED;
         kill(-command->pid, SIGKILL);
     }
     command->sweep_at_ms = now_ms();

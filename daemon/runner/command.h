@@ -14,7 +14,8 @@ struct command {
     int status;
     int readers[2], writers[2]; /* by enum execution_stream */
     int64_t credit;             /* bytes of output that the supervisor will take */
-    bool cancelled, killed;
+    bool cancelled;
+    uint32_t flags;      /* for FINISHED */
     int64_t sweep_at_ms; /* when to kill what is left, or INT64_MAX */
     int64_t report_at_ms;
     struct execution_usage usage; /* of the processes reaped so far */

@@ -110,7 +110,8 @@ static int explain(const struct launch *launch, struct error *error)
     if (launch->step == STEP_ENTER)
         return error_set(error, EXIT_CANNOT_START, "could not enter \"%s\": %s", launch->directory, cause);
     if (launch->step == STEP_PREPARE || launch->failure != ENOENT)
-        return error_set(error, EXIT_CANNOT_START, "could not run \"%s\": %s", command, cause);
+        return error_set(error, is_shortage(launch->failure) ? -EAGAIN : EXIT_CANNOT_START,
+                         "could not run \"%s\": %s", command, cause);
 
     error_set(error, 0, "could not run \"%s\": %s", command,
               strchr(command, '/') ? cause : "not found in PATH");

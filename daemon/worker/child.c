@@ -163,22 +163,29 @@ void child_destroy(struct child *child)
     child->kind->destroy(child);
 }
 
-/* Gives the child fds[i] as CHILD_FD_LINK + i and nothing else. Each is first copied past every source and
- * target, so that placing one cannot overwrite another. */
+/* The lowest descriptor above `after` that is not among `fds`. */
+static int next_spare(int after, const int *fds, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (fds[i] == after + 1)
+            return next_spare(after + 1, fds, count);
+    }
+    return after + 1;
+}
+
+/* Gives the child fds[i] as CHILD_FD_LINK + i and nothing else. Each is first copied to a number that is
+ * neither a source nor a target, so that placing one cannot overwrite another. */
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, const int *fds, int count,
                                bool foreground)
 {
-    int spare = CHILD_FD_LINK + count;
+    int last_target = CHILD_FD_LINK + count - 1;
     int r = 0;
 
-    for (int i = 0; i < count; i++) {
-        if (fds[i] >= spare)
-            spare = fds[i] + 1;
-    }
-    for (int i = 0; i < count && r == 0; i++)
-        r = posix_spawn_file_actions_adddup2(actions, fds[i], spare + i);
-    for (int i = 0; i < count && r == 0; i++)
-        r = posix_spawn_file_actions_adddup2(actions, spare + i, CHILD_FD_LINK + i);
+    for (int i = 0, spare = last_target; i < count && r == 0; i++)
+        r = posix_spawn_file_actions_adddup2(actions, fds[i], spare = next_spare(spare, fds, count));
+    for (int i = 0, spare = last_target; i < count && r == 0; i++)
+        r = posix_spawn_file_actions_adddup2(actions, spare = next_spare(spare, fds, count),
+                                             CHILD_FD_LINK + i);
     if (r == 0)
         r = posix_spawn_file_actions_addclosefrom_np(actions, CHILD_FD_LINK + count);
     if (r == 0 && !foreground)

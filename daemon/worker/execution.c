@@ -191,6 +191,13 @@ void execution_finish(struct execution *execution, struct execution_result *resu
     events->finished(owner, result);
 }
 
+static enum execution_outcome outcome_of(uint32_t flags)
+{
+    if (flags & FINISHED_UNSTARTED)
+        return EXECUTION_INTERRUPTED;
+    return flags & FINISHED_KILLED ? EXECUTION_KILLED : EXECUTION_EXITED;
+}
+
 static bool receive_result(struct execution *execution, struct message *message)
 {
     AUTO_BUFFER struct buffer follow_ups = {0};
@@ -206,7 +213,8 @@ static bool receive_result(struct execution *execution, struct message *message)
         return false;
 
     struct execution_result result = {
-        .outcome = part.flags & FINISHED_KILLED ? EXECUTION_KILLED : EXECUTION_EXITED,
+        .outcome = outcome_of(part.flags),
+        .unstarted = part.flags & FINISHED_UNSTARTED,
         .exit_code = part.exit_code,
         .error = error.size > 0 ? error.data : NULL,
         .permanent = part.flags & FINISHED_PERMANENT,

@@ -1,5 +1,6 @@
 #include "daemon/worker/messages.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -90,6 +91,11 @@ struct execution_follow_up follow_up_decode(struct message *message)
     follow_up.input = input.size > 0 ? input.data : NULL;
     follow_up.input_size = input.size;
     return follow_up;
+}
+
+bool is_shortage(int error)
+{
+    return error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
 }
 
 void finished_begin(struct link *link, uint32_t slot, const struct finished_part *part, const char *error)

@@ -55,7 +55,10 @@ struct setup_part {
     uint32_t plugin_count, setting_count;
 };
 
-enum { FINISHED_PERMANENT = 1, FINISHED_KILLED = 2 };
+enum { FINISHED_PERMANENT = 1, FINISHED_KILLED = 2, FINISHED_UNSTARTED = 4 };
+
+/* Whether a start that failed with this errno is no fault of the job, and may work later. */
+bool is_shortage(int error);
 
 struct finished_part {
     struct execution_usage usage;

@@ -58,7 +58,7 @@ static int start(struct child *child, struct error *error)
         return error_set(error, -ENOTSUP, "a memory limit needs a delegated cgroup");
 
     int r = child_spawn(child, NULL, 0, error);
-    if (r != -EMFILE && r != -ENFILE && r != -EAGAIN && r != -ENOMEM)
+    if (!is_shortage(-r))
         return r;
 
     /* A shortage is not the command's fault, and it eases as others end. */

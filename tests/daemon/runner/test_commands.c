@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define start_shell(rig, script) rig_start(rig, "exec", "sh", "-c", script)
@@ -227,6 +228,20 @@ static void test_a_memory_limit_that_cannot_be_enforced_is_refused(void **state)
     assert_contains(trial->result.error, "delegated cgroup");
 }
 
+static void test_a_shortage_of_descriptors_is_not_the_commands_fault(void **state)
+{
+    struct rlimit limit;
+
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}), 0);
+    struct trial *trial = rig_start(*state, "exec", "true");
+    rig_turn();
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+
+    assert_non_null(trial->execution);
+    assert_succeeded(trial);
+}
+
 static void test_stopping_interrupts_commands(void **state)
 {
     struct trial *trial = start_shell(*state, escape_after(":"));
@@ -274,6 +289,7 @@ int main(int argc, char **argv)
         rig_test(test_cpu_time_is_reported_while_a_command_runs),
         rig_test(test_commands_share_the_budget_and_one_always_fits),
         rig_test(test_a_memory_limit_that_cannot_be_enforced_is_refused),
+        rig_test(test_a_shortage_of_descriptors_is_not_the_commands_fault),
         rig_test(test_stopping_interrupts_commands),
         rig_test(test_recovery_waits_until_a_dead_supervisors_commands_are_gone),
         rig_test(test_recovery_kills_what_a_killed_runner_left_and_nothing_else),
