@@ -37,7 +37,8 @@ static void test_full_ring_refuses_pushes_and_keeps_order(void **state)
 
 static void fill_across_the_wrap(struct runq *q)
 {
-    q->head = q->tail = UINT32_MAX - 1;
+    q->head = UINT32_MAX - 1;
+    q->tail = UINT32_MAX - 1;
     for (size_t i = 0; i < RUNQ_CAP; i++)
         assert_true(runq_try_push(q, &gs[i]));
 }
