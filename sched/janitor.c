@@ -8,6 +8,8 @@
 #include "sched/thread.h"
 
 #include <limits.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define ROUND (500 * GMP_MILLISECOND)
 /* Memory goes back once it has been idle for this many rounds. */
@@ -37,6 +39,20 @@ static void fit_thread_cap(void)
     sched_lock();
 }
 
+/* At most: the user's limit, which does not bind root, counts that user's other processes too. */
+static int64_t threads_left(const struct cgroup_limits *limits)
+{
+    int64_t left = INT_MAX;
+    struct rlimit user;
+
+    if (getuid() != 0 && getrlimit(RLIMIT_NPROC, &user) == 0 && user.rlim_cur < INT_MAX)
+        left = (int64_t)user.rlim_cur - sched.m_count - 2; /* sysmon and the janitor */
+    if (limits->pids_limit > 0 && limits->pids_limit < INT_MAX &&
+        (int64_t)limits->pids_limit - (int64_t)limits->pids_current < left)
+        left = (int64_t)limits->pids_limit - (int64_t)limits->pids_current;
+    return left;
+}
+
 void janitor_read_limits(void)
 {
     struct cgroup_limits limits;
@@ -48,14 +64,11 @@ void janitor_read_limits(void)
     sched.affinity = limits.affinity;
     procs_resize();
 
-    thread_room = INT_MAX;
-    if (limits.pids_limit > 0 && limits.pids_limit < INT_MAX) {
-        int64_t room = (int64_t)limits.pids_limit - (int64_t)limits.pids_current + sched.m_count;
+    int64_t room = threads_left(&limits) + sched.m_count;
 
-        /* Leave some for the program's own threads and children. */
-        room -= room / 8 + 1;
-        thread_room = room > 1 ? (int)room : 1;
-    }
+    /* Leave some for the program's own threads and children. */
+    room -= room / 8 + 1;
+    thread_room = room > INT_MAX ? INT_MAX : room > 1 ? (int)room : 1;
     fit_thread_cap();
 }
 

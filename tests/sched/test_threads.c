@@ -14,7 +14,6 @@ static int gate[2];
 static atomic_long started, finished;
 static atomic_bool released;
 static long thread_limit, most_threads;
-static bool creation_fails; /* the runtime cannot read the limit, and meets it unprepared */
 
 static void wait_at_gate(void *arg)
 {
@@ -75,8 +74,7 @@ static bool is_held_back(gmp_group *crowd)
     gmp_group_stats stats;
 
     CHECK_OK(gmp_group_read_stats(crowd, &stats));
-    return stats.waiting_for_thread || totals().blocking_waiting > 0 || started == shrunk(5000) ||
-           (creation_fails && most_threads >= LOW_LIMIT - 1);
+    return stats.waiting_for_thread || totals().blocking_waiting > 0 || started == shrunk(5000);
 }
 
 static void run_crowd(void (*member)(void *))
@@ -125,7 +123,37 @@ static void limit_threads_of_user(void)
     if (setuid((uid_t)(1000000000 + getpid())) < 0)
         scenario_skip("only root can become a user without other processes");
     CHECK_OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){LOW_LIMIT, LOW_LIMIT}));
-    creation_fails = true;
+}
+
+static void *pause_for_ever(void *arg)
+{
+    while (pause() < 0)
+        continue;
+    return arg;
+}
+
+static void nap_in_kernel(void *arg)
+{
+    (void)arg;
+    CHECK_OK(usleep(2000));
+    finished++;
+}
+
+static void nap_either_way(long i)
+{
+    if (i % 2)
+        nap_in_kernel(NULL);
+    else
+        CHECK_OK(gmp_blocking(nap_in_kernel, NULL));
+}
+
+static void test_failing_to_create_a_thread_is_not_fatal(void)
+{
+    for (pthread_t thread; pthread_create(&thread, NULL, pause_for_ever, NULL) == 0;)
+        CHECK_IS(++started, <, LOW_LIMIT);
+    fan_out(100, nap_either_way);
+    join();
+    CHECK_EQ(finished, 100);
 }
 
 static struct test_cgroup *cgroup;
@@ -186,6 +214,8 @@ int main(int argc, char **argv)
         UNDER_LOW_LIMITS(test_announced_blockers_finish_inside_the_cap),
         UNDER_LOW_LIMITS(test_unannounced_blockers_finish_inside_the_cap),
         UNDER_LOW_LIMITS(test_busy_goroutines_finish_inside_the_cap),
+        SCENARIO(test_failing_to_create_a_thread_is_not_fatal, .before = limit_threads_of_user,
+                 .leaks = true),
         SCENARIO(test_preempted_lock_holder_resumes_when_its_waiters_fill_the_cap,
                  .options.max_preempted = 4),
         SCENARIO(test_idle_threads_exit, .options.procs = 2),
