@@ -80,7 +80,7 @@ static int type_of(DIR *directory, const struct dirent *entry)
         return entry->d_type;
     if (fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return DT_REG;
-    return IFTODT(status.st_mode);
+    return S_ISDIR(status.st_mode) ? DT_DIR : S_ISREG(status.st_mode) ? DT_REG : DT_UNKNOWN;
 }
 
 static bool is_wanted(const struct range *range, const char *name)

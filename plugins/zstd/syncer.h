@@ -2,16 +2,18 @@
 #pragma once
 
 #include <gmpd/sched.h>
-#include <stdatomic.h>
+#include <stdbool.h>
 
 /* Starts zeroed. */
 struct syncer {
-    _Atomic dev_t device;      /* the first one seen; files elsewhere are synced singly */
-    _Atomic uint64_t requests; /* numbers each call */
-    _Atomic unsigned waiting;
-    atomic_bool crowded; /* others write so much to the file system that syncing all of it does not pay */
-    gmp_mutex turn;      /* held while syncing, so that the next batch gathers behind it */
-    uint64_t covered;    /* under `turn`: calls up to this number are on disk */
+    gmp_mutex lock; /* guards the rest */
+    gmp_cond turn_ended;
+    bool syncing;
+    bool crowded;      /* others write so much to the file system that syncing all of it does not pay */
+    dev_t device;      /* the first one seen; files elsewhere are synced singly */
+    uint64_t requests; /* numbers each call */
+    uint64_t covered;  /* calls up to this number are on disk */
+    unsigned waiting;  /* calls that no sync has taken on yet */
 };
 
 /* Returns once the file or directory is on disk. It must be on a local file system. Goroutines only. */

@@ -20,7 +20,7 @@
 #define USAGE "usage: zstd [-d] [-LEVEL] PATH..., with LEVEL from 1 to 19"
 
 /* Most of the files in progress are waiting for a batched sync. */
-enum { CONCURRENCY = 128, HIGHEST_LEVEL = 19 };
+enum { CONCURRENCY = 256, HIGHEST_LEVEL = 19 };
 
 struct task {
     bool decompress;
