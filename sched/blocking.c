@@ -86,6 +86,7 @@ static void begin_call(struct m *m, bool hand_off)
     store_relaxed(&m->state, GMP_M_SYSCALL);
     store_relaxed(&load_relaxed(&m->curg)->state, GMP_G_SYSCALL);
     counter_bump(&m->p->syscalls);
+    TRACE(trace_call(m));
     if (hand_off) {
         sched_lock();
         lease_surrender(m, GMP_M_SYSCALL);
@@ -120,6 +121,7 @@ static void end_call(struct m *m)
     if (has_p) {
         store_relaxed(&m->state, GMP_M_RUNNING);
         store_relaxed(&g->state, GMP_G_RUNNING);
+        TRACE(trace_return(m));
     } else if (g->pinned) {
         lease_confirm(m);
     } else {

@@ -1,42 +1,78 @@
-/* dump.c: goroutines' stacks, read by frame pointer while the program runs on.
+/* dump.c: goroutines' stacks, read while the program runs on.
  *
  * Any G may change under the reader. Gs and stacks stay mapped throughout, each walk stays inside its stack,
- * and a goroutine that moved meanwhile is reported without frames.
+ * and a goroutine that moved meanwhile is looked at again. One that computes is asked for its stack with the
+ * preemption signal; one that sleeps in the kernel is not disturbed.
  */
+#include "sched/dump.h"
+
 #include "sched/group.h"
 #include "sched/monitor.h"
+#include "sched/preempt.h"
+#include "sched/unwind.h"
 #include "sched/wait.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
 
+#define ANSWER_POLL (500 * GMP_MICROSECOND)
+/* For goroutines that will not hold still or answer: for each, and for a whole dump. */
+#define PATIENCE (250 * GMP_MILLISECOND)
+#define TOTAL_PATIENCE (2 * GMP_SECOND)
 enum { MAX_REPORTED = 20 };
-
-struct dump {
-    const gmp_group *group;
-    int (*visit)(const gmp_goroutine *, void *);
-    void *arg;
-};
 
 #define PEEK(object) __atomic_load_n(&(object), __ATOMIC_ACQUIRE)
 
-RACY_READER static void walk_frames(gmp_goroutine *out, const struct stack *stack, uintptr_t pc, uintptr_t fp)
+/* Dumps take turns under stack_trim_lock. Whoever clears `about` owns the rest, until the handler sets
+ * `answered`. */
+static struct {
+    const struct g *_Atomic about;
+    _Atomic uint32_t answered;
+    size_t frame_count;
+    uintptr_t frames[GMP_MAX_FRAMES];
+} question;
+
+void dump_answer(const struct m *m, const ucontext_t *context)
 {
-    uintptr_t low = (uintptr_t)stack->fiber.low;
+    const struct g *g = load_relaxed(&question.about);
 
-    if (pc)
-        out->frames[out->frame_count++] = pc;
-    while (out->frame_count < GMP_MAX_FRAMES && fp >= low && fp <= (uintptr_t)stack - 2 * sizeof fp &&
-           fp % sizeof fp == 0) {
-        const volatile uintptr_t *frame = (const uintptr_t *)fp;
-        uintptr_t caller_fp = frame[0];
+    if (!g || g != interrupted_goroutine(m, context) ||
+        !atomic_compare_exchange_strong(&question.about, &g, NULL))
+        return;
+    question.frame_count = unwind_interrupted(g->stack, context, question.frames);
+    store_release(&question.answered, true);
+    futex_wake(&question.answered);
+}
 
-        /* The outermost frame is stack_main()'s, which has no caller. */
-        if (caller_fp <= fp)
-            break;
-        out->frames[out->frame_count++] = frame[1] - 1;
-        fp = caller_fp;
+/* The question stands until it is withdrawn, since the signal takes a kernel tick. */
+static void ask(const struct glimpse *seen)
+{
+    preempt_signal((struct m *)seen->m);
+    futex_wait(&question.answered, false, gmp_now() + ANSWER_POLL);
+}
+
+static void withdraw_question(gmp_goroutine *out)
+{
+    if (atomic_exchange(&question.about, NULL))
+        return;
+    while (!load_acquire(&question.answered))
+        futex_wait(&question.answered, false, GMP_FOREVER);
+    if (out->frame_count == 0) {
+        out->frame_count = question.frame_count;
+        memcpy(out->frames, question.frames, sizeof out->frames);
     }
+    store_relaxed(&question.answered, false);
+}
+
+RACY_READER void group_copy_name(const gmp_group *group, char *name, size_t size)
+{
+    /* Not memcpy(), which sanitizers watch. */
+    const volatile char *from = group->name;
+    size_t length = 0;
+
+    for (; length + 1 < size && (name[length] = from[length]); length++)
+        continue;
+    name[length] = '\0';
 }
 
 RACY_READER static const struct m *m_running(const struct g *g)
@@ -48,39 +84,27 @@ RACY_READER static const struct m *m_running(const struct g *g)
     return m;
 }
 
-RACY_READER static void describe_on_thread(gmp_goroutine *out, const struct g *g, const struct stack *stack)
+/* False if it is not alive. */
+RACY_READER static bool glimpse(const struct g *g, struct glimpse *ret)
 {
-    const struct m *m = m_running(g);
+    struct glimpse seen = {.g = g, .id = PEEK(g->id)};
 
-    if (m == arch_current_m() && m) {
-        walk_frames(out, stack, 0, (uintptr_t)__builtin_frame_address(0));
-    } else if (m) {
-        if (load_relaxed(&m->state) == GMP_M_PREEMPTED)
-            out->status = "preempted";
-        else if (load_relaxed(&m->state) == GMP_M_BLOCKED)
-            out->status = "blocked";
-        walk_frames(out, stack, PEEK(m->stopped_pc), PEEK(m->stopped_fp));
+    seen.state = load_acquire(&g->state);
+    seen.entry = PEEK(g->fn);
+    seen.group = PEEK(g->group);
+    if (seen.state == GMP_G_IDLE || seen.state == GMP_G_DEAD || !seen.group)
+        return false;
+    if (PEEK(g->started)) {
+        seen.stack = PEEK(g->stack);
+        /* Had the G been reused by now, `stack` could be its new argument. */
+        if (!PEEK(g->started) || PEEK(g->id) != seen.id)
+            return false;
+        seen.wait_reason = seen.stack->wait_reason;
+        seen.waiting_since = seen.stack->waiting_since;
+        seen.m = load_acquire(&g->sp) ? NULL : m_running(g);
     }
-}
-
-RACY_READER static void describe_started(gmp_goroutine *out, const struct g *g)
-{
-    const struct stack *stack = PEEK(g->stack);
-    const volatile uintptr_t *context = load_acquire(&g->sp);
-
-    /* Had the G been reused by now, `stack` could be its new argument. */
-    if (!PEEK(g->started) || PEEK(g->id) != out->id)
-        return;
-    if (out->state == GMP_G_WAITING) {
-        out->status = wait_reason_name(stack->wait_reason);
-        out->waited_ns = gmp_now() - stack->waiting_since;
-    }
-    if (context)
-        walk_frames(out, stack, context[CONTEXT_PC] - 1, context[CONTEXT_FP]);
-    else
-        describe_on_thread(out, g, stack);
-    if (load_acquire(&g->sp) != context)
-        out->frame_count = 0;
+    *ret = seen;
+    return true;
 }
 
 RACY_READER static bool is_within(const gmp_group *group, const gmp_group *top)
@@ -92,39 +116,127 @@ RACY_READER static bool is_within(const gmp_group *group, const gmp_group *top)
     return false;
 }
 
-RACY_READER static int visit_g(struct g *g, void *arg)
+struct selection {
+    const gmp_group *group;
+    int (*visit)(const struct glimpse *, void *);
+    void *arg;
+};
+
+static int visit_if_selected(struct g *g, void *arg)
 {
-    static const char *const statuses[] = {[GMP_G_RUNNABLE] = "runnable",
-                                           [GMP_G_RUNNING] = "running",
-                                           [GMP_G_WAITING] = "waiting",
-                                           [GMP_G_SYSCALL] = "syscall"};
-    const struct dump *dump = arg;
-    gmp_g_state state = load_acquire(&g->state);
-    const gmp_group *group = PEEK(g->group);
+    const struct selection *selection = arg;
+    struct glimpse seen;
 
-    if (state == GMP_G_IDLE || state == GMP_G_DEAD || !group ||
-        (dump->group && !is_within(group, dump->group)))
+    if (!glimpse(g, &seen) || (selection->group && !is_within(seen.group, selection->group)))
         return 0;
+    return selection->visit(&seen, selection->arg);
+}
 
-    gmp_goroutine out = {.id = PEEK(g->id),
-                         .tag = group->tag,
-                         .state = state,
-                         .status = statuses[state],
-                         .entry = PEEK(g->fn)};
-    if (PEEK(g->started))
-        describe_started(&out, g);
-    return dump->visit(&out, dump->arg);
+int dump_each(const gmp_group *group, int (*visit)(const struct glimpse *, void *), void *arg)
+{
+    struct selection selection = {.group = group, .visit = visit, .arg = arg};
+
+    /* This also keeps the runtime from being torn down. */
+    lock_acquire(&stack_trim_lock);
+    int r = load_relaxed(&sched.running) ? gpool_each(visit_if_selected, &selection) : -EPERM;
+    lock_release(&stack_trim_lock);
+    return r;
+}
+
+static const char *status_of(const struct glimpse *seen)
+{
+    int thread_state = seen->m ? load_relaxed(&seen->m->state) : GMP_M_IDLE;
+
+    if (seen->state == GMP_G_WAITING)
+        return wait_reason_name(seen->wait_reason);
+    if (thread_state == GMP_M_PREEMPTED)
+        return "preempted";
+    if (thread_state == GMP_M_BLOCKED)
+        return "blocked";
+    return seen->state == GMP_G_RUNNABLE ? "runnable" : seen->state == GMP_G_RUNNING ? "running" : "syscall";
+}
+
+RACY_READER static size_t walk_switched_out(const struct glimpse *seen, uintptr_t *frames)
+{
+    const volatile uintptr_t *context = load_acquire(&seen->g->sp);
+    size_t count =
+        context ? unwind_chain(seen->stack, context[CONTEXT_PC] - 1, context[CONTEXT_FP], frames) : 0;
+
+    return load_acquire(&seen->g->sp) == context ? count : 0;
+}
+
+RACY_READER static size_t walk_on_thread(const struct glimpse *seen, uintptr_t *frames)
+{
+    const struct m *m = seen->m;
+    const ucontext_t *context = PEEK(m->stopped_context);
+
+    if (m == this_thread_m)
+        return unwind_chain(seen->stack, 0, (uintptr_t)__builtin_frame_address(0), frames);
+
+    size_t count = context ? unwind_interrupted(seen->stack, context, frames)
+                           : unwind_asleep(seen->stack, load_relaxed(&m->tid), frames);
+    if (count == 0)
+        count = unwind_chain(seen->stack, 0, PEEK(m->stopped_fp), frames);
+    return PEEK(m->stopped_context) == context && load_relaxed(&m->curg) == seen->g ? count : 0;
+}
+
+/* False if it has started and its stack could not be read just now. */
+RACY_READER static bool describe(const struct glimpse *seen, gmp_goroutine *out)
+{
+    *out = (gmp_goroutine){.id = seen->id,
+                           .tag = seen->group->tag,
+                           .state = seen->state,
+                           .status = status_of(seen),
+                           .entry = seen->entry};
+    group_copy_name(seen->group, out->group, sizeof out->group);
+    if (!seen->stack)
+        return true;
+    if (seen->state == GMP_G_WAITING)
+        out->waited_ns = gmp_now() - seen->waiting_since;
+    out->frame_count = seen->m ? walk_on_thread(seen, out->frames) : walk_switched_out(seen, out->frames);
+    return out->frame_count > 0;
+}
+
+struct dump {
+    int (*visit)(const gmp_goroutine *, void *);
+    void *arg;
+    int64_t patience;
+};
+
+/* False if it ends meanwhile. */
+static bool pursue(struct dump *dump, struct glimpse seen, gmp_goroutine *out)
+{
+    int64_t start = gmp_now();
+    int64_t deadline = start + (dump->patience < PATIENCE ? dump->patience : PATIENCE);
+    bool alive = true;
+
+    store_release(&question.about, seen.g);
+    while (gmp_now() < deadline && (!seen.m || preempt_can_signal(seen.m))) {
+        if (seen.m)
+            ask(&seen);
+        if (!load_relaxed(&question.about))
+            break;
+        alive = glimpse(seen.g, &seen) && seen.id == out->id;
+        if (!alive || describe(&seen, out))
+            break;
+    }
+    withdraw_question(out);
+    dump->patience -= gmp_now() - start;
+    return alive;
+}
+
+static int visit_with_stack(const struct glimpse *seen, void *arg)
+{
+    struct dump *dump = arg;
+    gmp_goroutine out;
+
+    return describe(seen, &out) || pursue(dump, *seen, &out) ? dump->visit(&out, dump->arg) : 0;
 }
 
 int gmp_goroutines(const gmp_group *group, int (*visit)(const gmp_goroutine *g, void *arg), void *arg)
 {
-    struct dump dump = {.group = group, .visit = visit, .arg = arg};
-
-    /* This also keeps the runtime from being torn down. */
-    lock_acquire(&stack_trim_lock);
-    int r = load_relaxed(&sched.running) ? gpool_each(visit_g, &dump) : -EPERM;
-    lock_release(&stack_trim_lock);
-    return r;
+    return dump_each(group, visit_with_stack,
+                     &(struct dump){.visit = visit, .arg = arg, .patience = TOTAL_PATIENCE});
 }
 
 static int report_goroutine(const gmp_goroutine *g, void *arg)

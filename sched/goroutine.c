@@ -130,6 +130,7 @@ void goroutine_bury(struct m *m, struct g *g)
     g->group->quarantine = g->stack;
     sched_unlock();
     g_retire(m, g);
+    TRACE(trace_switch(m, NULL));
 }
 
 /* Runs the goroutine bound to `stack`, and returns inside the runtime once it has ended. */

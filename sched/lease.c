@@ -40,6 +40,7 @@ void lease_surrender(struct m *m, gmp_m_state why)
 {
     struct g *g = load_relaxed(&m->curg);
 
+    TRACE(trace_surrender(m, why));
     m->slice_start = m->p->slice_start;
     m->unyield_ns = why == GMP_M_PREEMPTED ? m->p->unyield_ns : 0;
     p_vacate(m->p);
@@ -103,6 +104,7 @@ static void grant_p(struct m *m, enum queue queue)
     m->p->unyield_ns = m->p->unyield_carried = m->unyield_ns;
     m->p->unyield_mark = load_relaxed(&m->p->switches);
     g->group->away--;
+    TRACE(trace_resume(m));
     store_relaxed(&g->state, GMP_G_RUNNING);
 }
 

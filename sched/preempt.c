@@ -2,7 +2,9 @@
  * never fires while the thread sleeps in a system call, so it causes no EINTR. */
 #include "sched/preempt.h"
 
+#include "sched/dump.h"
 #include "sched/lease.h"
+#include "sched/profile.h"
 
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -36,22 +38,24 @@ static void on_sigurg(int signal, siginfo_t *info, void *context)
 {
     struct m *m = this_thread_m;
 
+    if (profile_take_sample(info, context))
+        return;
     if (!m || info->si_code != SI_TIMER || info->si_value.sival_ptr != m) {
         pass_on(signal, info, context);
         return;
     }
     /* Before looking at the request: a later one arms the timer again. */
     atomic_store(&m->signal_armed, false);
+    dump_answer(m, context);
     /* Inside the runtime the request waits for the next entry, or sysmon's next signal. */
     if (!arch_current_m() || load_relaxed(&m->in_runtime))
         return;
 
     int saved_errno = errno;
     if (runtime_mark_entry(m) & (ATTENTION_FORCE | ATTENTION_TAKEN)) {
-        m->stopped_pc = arch_signal_pc(context);
-        m->stopped_fp = arch_signal_fp(context);
+        m->stopped_context = context;
         lease_attend(m);
-        m->stopped_pc = m->stopped_fp = 0;
+        m->stopped_context = NULL;
     }
     runtime_leave(m);
     errno = saved_errno;
@@ -65,6 +69,11 @@ void preempt_install(void)
     /* The program's own handlers should run on threads that are not parked. */
     sigfillset(&action.sa_mask);
     sigaction(SIGURG, &action, &previous_action);
+}
+
+bool preempt_signals_are_safe(void)
+{
+    return signals_are_safe;
 }
 
 void preempt_uninstall(void)

@@ -5,6 +5,7 @@
 
 void preempt_install(void);
 void preempt_uninstall(void);
+bool preempt_signals_are_safe(void);
 /* On the M's own thread. */
 void preempt_thread_begin(struct m *m);
 void preempt_thread_end(struct m *m);

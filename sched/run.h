@@ -5,6 +5,7 @@
 #include "sched/pool.h"
 #include "sched/procs.h"
 #include "sched/runtime.h"
+#include "sched/trace.h"
 
 /* Every so many picks a P visits g0 for its timers, its group's queues and its caches. */
 enum { CHORE_PERIOD = 61 };
@@ -71,6 +72,7 @@ FAST_PATH void p_offer_work(void)
 
 FAST_PATH void g_mark_runnable(struct p *p, struct g *g)
 {
+    TRACE(trace_ready(g));
     store_relaxed(&g->state, GMP_G_RUNNABLE);
     if (unlikely(++p->readies == 0))
         g->ready_at = gmp_now();
@@ -110,6 +112,7 @@ FAST_PATH void *g_take_context(struct p *p, struct g *g)
 
 FAST_PATH void g_begin_turn(struct m *m, struct p *p, struct g *g)
 {
+    TRACE(trace_switch(m, g));
     store_relaxed(&m->curg, g);
     store_relaxed(&g->state, GMP_G_RUNNING);
     counter_bump(&p->switches);
@@ -127,6 +130,7 @@ FAST_PATH struct m *m_switch(struct m *m, void *_Atomic *save, struct g *next, v
         g_begin_turn(m, m->p, next);
         to = &next->stack->fiber;
     } else {
+        TRACE(trace_switch(m, NULL));
         m->picked = next;
         sp = load_relaxed(&m->g0_sp);
     }

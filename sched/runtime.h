@@ -251,8 +251,9 @@ struct m {
     struct g *abandoned;      /* this has ended, and its stack must be left alone */
     struct stack *dead_stack; /* return this to the pool */
 
-    /* Where its goroutine stands while it has no P or is in a blocking call; pc may be 0. For dumps. */
-    uintptr_t stopped_pc, stopped_fp;
+    /* Where its goroutine stands while it has no P or is in a blocking call. For dumps. */
+    const ucontext_t *stopped_context; /* if SIGURG stopped it */
+    uintptr_t stopped_fp;
 
     /* Under sched.lock. */
     CACHE_ALIGNED _Atomic uint32_t bell;
@@ -270,6 +271,8 @@ struct m {
     _Atomic clockid_t cpu_clock;
     int signal_timer; /* the kernel's id, or -1 */
     _Atomic bool signal_armed;
+    bool profiled; /* it has a `profile_timer` */
+    int profile_timer;
 };
 
 /* Fixed while the runtime runs. */

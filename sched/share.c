@@ -7,6 +7,7 @@
 #include "sched/share.h"
 
 #include "sched/pool.h"
+#include "sched/trace.h"
 
 enum {
     /* A group stops starting goroutines when it keeps this many times the threads that are left, and stops
@@ -109,6 +110,7 @@ static void note_queues_changed(gmp_group *group)
 
 static struct glist *prepare_enqueue(struct g *g, enum queue queue)
 {
+    TRACE(trace_ready(g));
     store_relaxed(&g->state, GMP_G_RUNNABLE);
     g->ready_at = sched.now;
     return &g->group->queues[queue];

@@ -54,6 +54,7 @@ static struct g *rob(struct m *m, struct p *victim)
         store_relaxed(&m->attention, 0);
         m->naps = 0;
         sched.steals++;
+        TRACE(trace_steal(m->p, victim));
         share_attach(m->p, victim->group, QUEUE_READY);
         if (p_backlog(m->p) + p_backlog(victim) > 0)
             p_wake_thief();

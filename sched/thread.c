@@ -3,6 +3,7 @@
 #include "sched/netpoll.h"
 #include "sched/preempt.h"
 #include "sched/procs.h"
+#include "sched/profile.h"
 #include "sched/schedule.h"
 #include "sched/share.h"
 #include "sched/wait.h"
@@ -171,6 +172,7 @@ static void *thread_main(void *arg)
     adopt_thread(m);
     sched_lock();
     sched.starting_m_count--;
+    profile_thread_begin(m);
     sched_unlock();
 
     schedule(m);
@@ -179,6 +181,7 @@ static void *thread_main(void *arg)
     sigaltstack(&own_signal_stack, NULL);
     this_thread_m = current_m = NULL;
     sched_lock();
+    profile_thread_end(m);
     m->next_exited = sched.exited_ms;
     sched.exited_ms = m;
     bell_ring(&sched.janitor_bell);

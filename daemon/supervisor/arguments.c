@@ -173,6 +173,7 @@ void arguments_describe(struct buffer *out, enum command command)
                           "\n"
                           "gmpd runs batch jobs inside a CPU quota. Submit them with gmpctl.\n"
                           "SIGHUP reloads. SIGTERM or SIGINT stops it, and a second one stops it at once.\n"
+                          "SIGQUIT logs every goroutine's stack.\n"
                           "\n"
                           "Options:\n"
                           "  --help, --version\n"

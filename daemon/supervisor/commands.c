@@ -97,5 +97,7 @@ int commands_register(struct supervisor *supervisor)
     };
 
     int r = control_add_commands(supervisor->control, commands, ARRAY_SIZE(commands), supervisor);
+    if (r >= 0)
+        r = observer_add_commands(&supervisor->observer, supervisor->control);
     return r < 0 ? r : control_add_job_commands(supervisor->control, supervisor->jobs);
 }

@@ -3,9 +3,10 @@
 
 #include "cgroup/watch.h"
 #include "daemon/control/control.h"
+#include "daemon/observe/accounts.h"
+#include "daemon/observe/observe.h"
 #include "daemon/supervisor/family.h"
 #include "daemon/supervisor/plan.h"
-#include "daemon/supervisor/status.h"
 #include "systemd/service.h"
 
 /* Only ever moves forward. */
@@ -54,8 +55,10 @@ struct supervisor {
     struct service service;
     struct reload reload;
     struct meter meter;
+    struct observer observer;
+    struct accounts accounts;
     gmp_stats *runtime; /* room for a copy of a worker's statistics */
-    ev_signal signals[3];
+    ev_signal signals[4];
 };
 
 /* supervisor.c: hands on the budget that the limits and settings now give. */
@@ -77,6 +80,7 @@ struct memory_reading meter_read_memory(struct supervisor *supervisor);
 
 /* status.c. The first reads only what is in memory, and leaves out the samples and the memory reading. */
 void status_glance(struct supervisor *supervisor, struct status *ret_status);
+void status_take(struct supervisor *supervisor, struct status *ret_status);
 int64_t status_runnable(const gmp_stats *runtime);
 
 /* commands.c: status, procs and reload. */

@@ -1,5 +1,4 @@
-#include "daemon/supervisor/status.h"
-
+/* status.c: takes the picture that daemon/observe/status.h describes. */
 #include "base/clock.h"
 #include "daemon/supervisor/state.h"
 

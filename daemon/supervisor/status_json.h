@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "daemon/supervisor/status.h"
+#include "daemon/observe/status.h"
 
 /* With `detail`, every M and the running jobs too. NULL without memory. */
 json_t *status_json(const struct status *status, struct jobs *jobs, bool detail);

@@ -19,6 +19,7 @@
 #include "base/clock.h"
 #include "cgroup/delegate.h"
 #include "daemon/http/http.h"
+#include "daemon/observe/metrics.h"
 #include "daemon/supervisor/state.h"
 #include "daemon/supervisor/state_dir.h"
 #include "systemd/activation.h"
@@ -80,8 +81,26 @@ static bool read_memory(void *context, uint64_t *ret_used, uint64_t *ret_limit)
 
 static void on_job_started(void *context, const struct job *job, int64_t waited_ns)
 {
-    (void)job, (void)waited_ns;
-    meter_note_job(context);
+    struct supervisor *supervisor = context;
+
+    accounts_note_wait(&supervisor->accounts, job->spec.queue, waited_ns);
+    meter_note_job(supervisor);
+}
+
+static void on_job_ended(void *context, const struct job *job, int64_t ran_ns)
+{
+    struct supervisor *supervisor = context;
+
+    accounts_note_run(&supervisor->accounts, job->spec.queue, ran_ns);
+}
+
+static int write_metrics(void *context, FILE *out)
+{
+    struct supervisor *supervisor = context;
+    struct status status;
+
+    status_take(supervisor, &status);
+    return metrics_write(&supervisor->accounts, &status, out);
 }
 
 static const char *why_stalled(void *context)
@@ -177,11 +196,15 @@ static void stop(struct supervisor *supervisor)
 
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
+    struct supervisor *supervisor = watcher->data;
+
     (void)loop, (void)events;
     if (watcher->signum == SIGHUP)
-        reload_ask(watcher->data, NULL);
+        reload_ask(supervisor, NULL);
+    else if (watcher->signum == SIGQUIT)
+        observer_log_goroutines(&supervisor->observer);
     else
-        stop(watcher->data);
+        stop(supervisor);
 }
 
 static void release(struct supervisor *supervisor)
@@ -195,6 +218,8 @@ static void release(struct supervisor *supervisor)
         executor_free(supervisor->executor);
     if (supervisor->jobs)
         jobs_free(supervisor->jobs);
+    observer_close(&supervisor->observer);
+    accounts_free(&supervisor->accounts);
     meter_stop(supervisor);
     cgroup_tree_close(supervisor->cgroups);
     cgroup_watch_stop(&supervisor->watch);
@@ -209,7 +234,7 @@ static void release(struct supervisor *supervisor)
  * daemon would get no signal without them, and the default loop reaps the orphans that it inherits. */
 static void watch_signals(struct supervisor *supervisor)
 {
-    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
     sigset_t none;
 
     signal(SIGPIPE, SIG_IGN);
@@ -238,7 +263,10 @@ static void raise_descriptor_limit(void)
 static int open_listeners(struct supervisor *supervisor, struct error *error)
 {
     const struct config *config = supervisor->plan->config;
-    struct http_hooks hooks = {.stalled = why_stalled, .unready = why_unready, .context = supervisor};
+    struct http_hooks hooks = {.stalled = why_stalled,
+                               .unready = why_unready,
+                               .write_metrics = write_metrics,
+                               .context = supervisor};
     struct control_options options = {
         .path = config->socket,
         .listen_fd = -1,
@@ -291,8 +319,13 @@ static int open_jobs(struct supervisor *supervisor, struct error *error)
         .hooks = {.context = supervisor,
                   .memory = read_memory,
                   .started = on_job_started,
+                  .ended = on_job_ended,
                   .closing = on_store_closing},
     };
+    supervisor->observer =
+        (struct observer){.inquiries = {.loop = supervisor->loop, .executor = supervisor->executor},
+                          .memory = read_memory,
+                          .context = supervisor};
     r = jobs_new(supervisor->loop, &options, &supervisor->plan->jobs, &supervisor->jobs, error);
     if (r >= 0 && commands_register(supervisor) < 0)
         r = error_set(error, -ENOMEM, "out of memory");

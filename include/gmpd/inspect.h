@@ -128,6 +128,7 @@ typedef enum gmp_g_state {
 
 typedef struct gmp_goroutine {
     uint64_t id, tag;
+    char group[64]; /* its name */
     gmp_g_state state;
     const char *status; /* static text: "running", "preempted", "chan receive", "sleep", ... */
     int64_t waited_ns;
@@ -139,7 +140,7 @@ typedef struct gmp_goroutine {
 } gmp_goroutine;
 
 /* Calls visit() for each goroutine of `group` and the groups inside it, or of all when NULL, without stopping
- * them. Stops at a nonzero result, and returns it. */
+ * them or interrupting a system call. Stops at a nonzero result, and returns it. */
 GMP_API int gmp_goroutines(const gmp_group *group, int (*visit)(const gmp_goroutine *g, void *arg),
                            void *arg);
 

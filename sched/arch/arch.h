@@ -21,6 +21,7 @@ extern __thread struct m *current_m __attribute__((tls_model("initial-exec")));
 
 /* The words of a saved context. */
 enum { CONTEXT_CONTROL = 0, CONTEXT_FP = 6, CONTEXT_PC = 7, CONTEXT_WORDS = 8 };
+enum { DWARF_FP = 6, DWARF_SP = 7 };
 
 /* Kernels from this one on fire CPU timers on the way back to user mode, never inside a system call. */
 enum { SAFE_CPU_TIMER_MAJOR = 5, SAFE_CPU_TIMER_MINOR = 10 };
@@ -66,9 +67,21 @@ static inline uintptr_t arch_signal_fp(const ucontext_t *context)
     return (uintptr_t)context->uc_mcontext.gregs[REG_RBP];
 }
 
+static inline uintptr_t arch_signal_sp(const ucontext_t *context)
+{
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
+/* The return address, where a register holds it. */
+static inline uintptr_t arch_signal_link(__attribute__((unused)) const ucontext_t *context)
+{
+    return 0;
+}
+
 #elif defined(__aarch64__)
 
 enum { CONTEXT_CONTROL = 0, CONTEXT_FP = 2, CONTEXT_PC = 3, CONTEXT_WORDS = 22 };
+enum { DWARF_FP = 29, DWARF_SP = 31 };
 enum { SAFE_CPU_TIMER_MAJOR = 5, SAFE_CPU_TIMER_MINOR = 16 };
 
 static inline struct m *arch_current_m(void)
@@ -112,6 +125,16 @@ static inline uintptr_t arch_signal_pc(const ucontext_t *context)
 static inline uintptr_t arch_signal_fp(const ucontext_t *context)
 {
     return context->uc_mcontext.regs[29];
+}
+
+static inline uintptr_t arch_signal_sp(const ucontext_t *context)
+{
+    return context->uc_mcontext.sp;
+}
+
+static inline uintptr_t arch_signal_link(const ucontext_t *context)
+{
+    return context->uc_mcontext.regs[30];
 }
 
 #else

@@ -1,5 +1,5 @@
-add_executable(gmpd-worker api.c backtrace.c crash.c jobs.c mailbox.c main.c output.c plugins.c requests.c run.c
-    serve.c)
+add_executable(gmpd-worker api.c backtrace.c crash.c jobs.c mailbox.c main.c observe.c output.c plugins.c
+    requests.c run.c serve.c)
 target_link_libraries(gmpd-worker PRIVATE gmpd_link gmpsched Threads::Threads ${CMAKE_DL_LIBS})
 # Plugins call the gmpd_ functions in the program itself; everything else in it is hidden.
 set_target_properties(gmpd-worker PROPERTIES ENABLE_EXPORTS ON)

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "daemon/worker/messages.h"
 #include "daemon/worker/process/mailbox.h"
+#include "daemon/worker/process/observe.h"
 
 #include <gmpd/inspect.h>
 
@@ -26,6 +27,11 @@ static const struct {
     request_handler_fn *handle;
 } handlers[] = {
     {"totals", read_totals},
+    {"goroutines", observe_goroutines},
+    {"profile-start", observe_profile_start},
+    {"profile-stop", observe_profile_stop},
+    {"trace-start", observe_trace_start},
+    {"trace-stop", observe_trace_stop},
 };
 
 struct request {

@@ -1,0 +1,5 @@
+set(scenes_dir ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+add_library(scenes MODULE scenes.c)
+target_link_libraries(scenes PRIVATE gmpsched)
+target_compile_options(scenes PRIVATE -g)
+set_target_properties(scenes PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${scenes_dir})

@@ -64,7 +64,3 @@ struct status {
     int64_t recent_spinning_ns;
     struct cgroup_throttling recent_throttling;
 };
-
-struct supervisor;
-
-void status_take(struct supervisor *supervisor, struct status *ret_status);

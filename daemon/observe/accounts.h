@@ -1,0 +1,43 @@
+/* accounts.h: what the metrics remember between scrapes. It starts zeroed. */
+#pragma once
+
+#include "daemon/observe/status.h"
+
+/* Past this many queues, the rest share one label. */
+enum { MAX_QUEUE_LABELS = 50, DURATION_BOUNDS = 16 };
+#define OTHER_QUEUES "(other)"
+
+extern const double duration_bounds[DURATION_BOUNDS];
+
+struct durations {
+    uint64_t counts[DURATION_BOUNDS + 1];
+    double sum;
+};
+
+struct queue_account {
+    char *name;
+    struct durations waits, runs;
+    bool used; /* since the last accounts_update() */
+
+    /* As of the last accounts_update(). */
+    struct job_counts counts;
+    int64_t oldest_ready_at;
+    bool paused;
+};
+
+struct accounts {
+    struct queue_account queues[1 + MAX_QUEUE_LABELS]; /* the first is for the rest, and has no name */
+    size_t named_count;
+
+    /* The counters in `scheduler` go on rising when a worker is replaced. */
+    gmp_totals scheduler;
+    struct status_worker workers[STATUS_MAX_WORKERS];
+    size_t worker_count;
+};
+
+void accounts_note_wait(struct accounts *accounts, const char *queue, int64_t ns);
+void accounts_note_run(struct accounts *accounts, const char *queue, int64_t ns);
+
+/* Takes in the queues and workers of `status`, and forgets the queues that no longer exist. */
+void accounts_update(struct accounts *accounts, const struct status *status);
+void accounts_free(struct accounts *accounts);

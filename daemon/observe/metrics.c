@@ -1,0 +1,211 @@
+#include "daemon/observe/metrics.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "daemon/observe/exposition.h"
+
+#include <sys/param.h>
+
+struct figure {
+    const char *name, *help;
+    double value;
+};
+
+static void write_figures(FILE *out, const struct figure *figures, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        expose_one(out, figures[i].name, figures[i].help, figures[i].value);
+}
+
+static void write_daemon(FILE *out, const struct status *status)
+{
+    int64_t silent_ns = 0;
+
+    for (size_t i = 0; i < status->worker_count; i++)
+        silent_ns = MAX(silent_ns, status->workers[i].silent_ns);
+
+    const struct figure figures[] = {
+        {"uptime_seconds", "Time since the daemon started.", clock_seconds(status->uptime_ns)},
+        {"ready", "1 if /readyz succeeds.", !status->unready},
+        {"paused", "1 if every queue is paused.", status->jobs.paused},
+        {"workers", "Worker processes, old ones included.", (double)status->worker_count},
+        {"worker_starts_total", "Workers started.", (double)status->executor.worker_starts},
+        {"worker_deaths_total", "Workers that crashed or were killed.",
+         (double)status->executor.worker_deaths},
+        {"worker_silent_seconds", "The longest that a worker has left a ping unanswered.",
+         clock_seconds(silent_ns)},
+        {"commands_running", "Command jobs that run here.", (double)status->executor.commands},
+        {"store_commits_total", "Transactions committed.", (double)status->jobs.commits},
+        {"store_failing", "1 if the last transaction failed.", status->jobs.store_error != NULL},
+    };
+    expose_family(out, "build_info", "gauge", "Always 1.");
+    expose_sample(out, "build_info", LABELS("version", GMPD_VERSION), 1);
+    write_figures(out, figures, ARRAY_SIZE(figures));
+}
+
+static void write_resources(FILE *out, const struct status *status)
+{
+    const struct status_sample *now = &status->samples[status->sample_count - 1];
+    const struct figure figures[] = {
+        {"cpu_quota", "The cgroup's quota in CPUs, or 0.", status->limits->cpu_quota},
+        {"cpu_budget", "CPUs that jobs may use: the quota, or else the affinity.", status->budget.cpus},
+        {"cpu_seconds_total", "CPU used by the daemon and its jobs.", clock_seconds(now->cpu_ns)},
+        {"cpu_periods_total", "Quota periods in which the cgroup ran.", (double)now->throttling.periods},
+        {"cpu_throttled_periods_total", "Quota periods in which the kernel froze the cgroup.",
+         (double)now->throttling.throttled_periods},
+        {"cpu_throttled_seconds_total", "Time that the kernel froze the cgroup.",
+         clock_seconds(now->throttling.throttled_ns)},
+        {"memory_used_bytes", "Memory that the kernel cannot drop.", (double)status->memory.used},
+        {"memory_limit_bytes", "The memory limit, or 0.", (double)status->memory.limit},
+        {"memory_pressure", "1 if jobs are held back for want of memory.", status->jobs.memory_pressure},
+    };
+
+    write_figures(out, figures, ARRAY_SIZE(figures));
+}
+
+static void write_scheduler_gauges(FILE *out, const struct status *status)
+{
+    const gmp_totals *totals = &status->runtime->totals;
+    double local = 0;
+
+    for (int i = 0; i < totals->gomaxprocs; i++)
+        local += status->runtime->p[i].runqueue;
+
+    const struct figure figures[] = {
+        {"goroutines", "Goroutines in every worker.", (double)status->goroutines},
+        {"sched_procs", "Ps of the current worker.", totals->gomaxprocs},
+        {"sched_idle_procs", "Ps without a thread.", totals->idleprocs},
+        {"sched_threads", "Threads of the runtime.", totals->threads},
+        {"sched_threads_max", "The cap on them.", totals->threads_max},
+        {"sched_spinning_threads", "Threads that look for work.", totals->spinningthreads},
+        {"sched_idle_threads", "Threads that sleep with nothing to do.", totals->idlethreads},
+        {"sched_preempted_threads", "Threads kept by preempted, pinned and blocked goroutines.",
+         totals->preempted},
+        {"sched_global_runqueue", "Runnable goroutines that no P holds.", (double)totals->runqueue},
+        {"sched_local_runqueue", "Runnable goroutines queued on Ps.", local},
+        {"sched_stacks", "Goroutine stacks, cached ones included.", (double)totals->stacks},
+        {"sched_network_waiting", "Goroutines that wait for a socket or pipe.", totals->net_waiting},
+        {"blocking_active", "Blocking calls in progress.", status->blocking_active},
+        {"blocking_waiting", "Goroutines that wait to make one.", status->blocking_waiting},
+        {"blocking_max", "The cap on blocking calls in a worker.", status->blocking_max},
+    };
+    write_figures(out, figures, ARRAY_SIZE(figures));
+}
+
+static void write_scheduler_counters(FILE *out, const gmp_totals *sum)
+{
+    const struct figure figures[] = {
+        {"sched_spawns_total", "Goroutines started.", (double)sum->spawns},
+        {"sched_switches_total", "Turns given to goroutines.", (double)sum->switches},
+        {"sched_steals_total", "Thefts of goroutines from another P.", (double)sum->steals},
+        {"sched_handoffs_total", "Ps given up by blocking calls.", (double)sum->handoffs},
+        {"sched_retakes_total", "Ps taken from goroutines that blocked unannounced.", (double)sum->retakes},
+        {"sched_asked_yields_total", "Cooperative preemptions.", (double)sum->yields_asked},
+        {"sched_preemptions_total", "Preemptions that parked a thread.", (double)sum->preemptions},
+        {"sched_spinning_seconds_total", "Thread time spent looking for work.",
+         clock_seconds(sum->spinning_ns)},
+        {"sched_rested_seconds_total", "P time withheld by pacing while work waited.",
+         clock_seconds(sum->rested_ns)},
+    };
+    double bounds[GMP_DELAY_BUCKETS - 1];
+
+    write_figures(out, figures, ARRAY_SIZE(figures));
+    for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
+        bounds[i] = clock_seconds(GMP_MICROSECOND << i);
+    expose_family(out, "sched_delay_seconds", "histogram", "From runnable to running, sampled.");
+    expose_histogram(out, "sched_delay_seconds", NULL, bounds, ARRAY_SIZE(bounds), sum->delay_counts,
+                     clock_seconds(sum->delay_sum_ns));
+}
+
+static void write_jobs(FILE *out, const struct jobs_view *jobs)
+{
+    const struct figure figures[] = {
+        {"jobs_submitted_total", "Jobs that this daemon accepted.", (double)jobs->submitted},
+        {"jobs_started_total", "Attempts that it started.", (double)jobs->started},
+        {"jobs_running", "Jobs that run here.", jobs->running},
+        {"jobs_running_max", "How many may.", jobs->max_running},
+    };
+
+    write_figures(out, figures, ARRAY_SIZE(figures));
+    expose_family(out, "jobs_finished_total", "counter", "Jobs that this daemon brought to a final state.");
+    for (enum job_state state = JOB_SUCCEEDED; state <= JOB_CANCELLED; state++)
+        expose_sample(out, "jobs_finished_total", LABELS("state", job_state_name(state)),
+                      (double)jobs->finished[state]);
+}
+
+/* ---- By queue ---- */
+
+typedef void queue_writer(FILE *out, const char *name, const char *queue,
+                          const struct queue_account *account);
+
+static void write_states(FILE *out, const char *name, const char *queue, const struct queue_account *account)
+{
+    for (enum job_state state = JOB_QUEUED; state <= JOB_CANCELLED; state++)
+        expose_sample(out, name, LABELS("queue", queue, "state", job_state_name(state)),
+                      (double)job_counts_state(&account->counts, state));
+}
+
+static void write_backlog(FILE *out, const char *name, const char *queue, const struct queue_account *account)
+{
+    expose_sample(out, name, LABELS("queue", queue), (double)account->counts.phase[PHASE_READY]);
+}
+
+static void write_age(FILE *out, const char *name, const char *queue, const struct queue_account *account)
+{
+    int64_t age = account->oldest_ready_at ? clock_wall_ns() - account->oldest_ready_at : 0;
+
+    expose_sample(out, name, LABELS("queue", queue), clock_seconds(MAX(age, 0)));
+}
+
+static void write_paused(FILE *out, const char *name, const char *queue, const struct queue_account *account)
+{
+    expose_sample(out, name, LABELS("queue", queue), account->paused);
+}
+
+static void write_waits(FILE *out, const char *name, const char *queue, const struct queue_account *account)
+{
+    expose_histogram(out, name, LABELS("queue", queue), duration_bounds, DURATION_BOUNDS,
+                     account->waits.counts, account->waits.sum);
+}
+
+static void write_runs(FILE *out, const char *name, const char *queue, const struct queue_account *account)
+{
+    expose_histogram(out, name, LABELS("queue", queue), duration_bounds, DURATION_BOUNDS,
+                     account->runs.counts, account->runs.sum);
+}
+
+static void write_queues(FILE *out, const struct accounts *accounts)
+{
+    static const struct {
+        const char *name, *type, *help;
+        queue_writer *write;
+    } families[] = {
+        {"queue_jobs", "gauge", "Jobs in the store.", write_states},
+        {"queue_ready_jobs", "gauge", "Queued jobs that wait for neither a time nor another job.",
+         write_backlog},
+        {"queue_oldest_ready_seconds", "gauge", "The age of the ready job at the head, or 0.", write_age},
+        {"queue_paused", "gauge", "1 if the queue itself is paused.", write_paused},
+        {"job_wait_seconds", "histogram", "From submission, less any delay, to the start of an attempt.",
+         write_waits},
+        {"job_run_seconds", "histogram", "How long attempts ran.", write_runs},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+        expose_family(out, families[i].name, families[i].type, families[i].help);
+        for (size_t q = accounts->queues[0].used ? 0 : 1; q <= accounts->named_count; q++)
+            families[i].write(out, families[i].name, q ? accounts->queues[q].name : OTHER_QUEUES,
+                              &accounts->queues[q]);
+    }
+}
+
+int metrics_write(struct accounts *accounts, const struct status *status, FILE *out)
+{
+    accounts_update(accounts, status);
+    write_daemon(out, status);
+    write_resources(out, status);
+    write_scheduler_gauges(out, status);
+    write_scheduler_counters(out, &accounts->scheduler);
+    write_jobs(out, &status->jobs);
+    write_queues(out, accounts);
+    return ferror(out) ? -ENOMEM : 0;
+}

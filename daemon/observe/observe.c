@@ -1,0 +1,200 @@
+#include "daemon/observe/observe.h"
+
+#include "base/cleanup.h"
+#include "base/units.h"
+#include "daemon/control/fields.h"
+#include "systemd/log.h"
+
+#include <sys/param.h>
+
+#define DEFAULT_DURATION (2 * NS_PER_SECOND)
+#define MAX_DURATION (3600 * NS_PER_SECOND)
+#define SHORTEST_PERIOD (4 * GMP_MILLISECOND)
+enum { MAX_EVENTS = 1 << 19, MAX_SAMPLES = 1 << 16, LEAST_ITEMS = 1024 };
+/* Of each event or sample, at the worst moment on its way from a worker to gmpd-report. */
+enum { COPIES = 6 };
+
+static const struct inquiry_plan dump_plan = {.noun = "dump", .gather = "goroutines", .format = "dump"};
+
+/* ---- To a client ---- */
+
+static bool send_output(void *request, const void *data, size_t size)
+{
+    return control_send_data(request, json_pack("{ss}", "event", "data"), data, size);
+}
+
+static void send_reply(void *request, json_t *facts, const struct error *error)
+{
+    if (facts)
+        control_reply(request, facts);
+    else
+        control_fail(request, -EIO, error);
+}
+
+static void on_resume(void *inquiry)
+{
+    inquiry_resume(inquiry);
+}
+
+static void on_abandon(void *inquiry)
+{
+    inquiry_abandon(inquiry);
+}
+
+static void answer(struct observer *observer, struct control_request *request, const struct fields *fields,
+                   const struct inquiry_plan *plan)
+{
+    static const struct reporter_events events = {.output = send_output, .done = send_reply};
+    static const struct control_hooks hooks = {.resume = on_resume, .abandon = on_abandon};
+    struct inquiry *inquiry;
+    struct error error;
+
+    if (fields_refused(fields, request))
+        return;
+
+    int r = inquiry_begin(&observer->inquiries, plan, &events, request, &inquiry, &error);
+    if (r < 0)
+        control_fail(request, r, &error);
+    else
+        control_set_hooks(request, &hooks, inquiry);
+}
+
+static int64_t read_duration(struct fields *fields)
+{
+    int64_t duration =
+        field_value(fields, "duration") ? field_duration(fields, "duration") : DEFAULT_DURATION;
+
+    if (duration <= 0 || duration > MAX_DURATION)
+        field_reject(fields, "duration", "more than 0 and at most %s", format_duration(MAX_DURATION).text);
+    return duration;
+}
+
+/* Of all workers. */
+static uint64_t count_procs(const struct observer *observer, uint64_t *ret_workers)
+{
+    struct worker_view workers[INQUIRY_MAX_WORKERS];
+    size_t count = executor_workers(observer->inquiries.executor, workers, ARRAY_SIZE(workers));
+    AUTO_FREE gmp_stats *stats = malloc(sizeof *stats);
+    uint64_t procs = 0;
+
+    for (size_t i = 0; stats && i < count; i++)
+        if (gmp_stats_board_read(workers[i].board, stats))
+            procs += (uint64_t)stats->totals.gomaxprocs;
+    *ret_workers = MAX(count, 1);
+    return MAX(procs, 1);
+}
+
+/* Looking at the daemon must not get it killed for memory, so a recording takes half of what is free. */
+static uint64_t items_that_fit(const struct observer *observer, uint64_t wanted, size_t item_size)
+{
+    uint64_t used, limit;
+
+    if (!observer->memory(observer->context, &used, &limit))
+        return wanted;
+
+    uint64_t fit = (limit - MIN(used, limit)) / 2 / (COPIES * item_size);
+    return MIN(wanted, fit);
+}
+
+static void handle_goroutines(struct control_request *request, json_t *body, void *observer)
+{
+    struct fields fields = {.body = body};
+    struct inquiry_plan plan = dump_plan;
+
+    plan.job = (uint64_t)field_integer(&fields, "job", 1, INT64_MAX);
+    if (field_flag(&fields, "json"))
+        plan.format = "dump-json";
+    answer(observer, request, &fields, &plan);
+}
+
+static void handle_trace(struct control_request *request, json_t *body, void *observer)
+{
+    struct fields fields = {.body = body};
+    uint64_t workers;
+    uint64_t events =
+        items_that_fit(observer, MAX_EVENTS, GMP_TRACE_EVENT_SIZE) / count_procs(observer, &workers);
+    struct inquiry_plan plan = {.noun = "trace",
+                                .start = "trace-start",
+                                .gather = "trace-stop",
+                                .format = "trace",
+                                .order.capacity = MAX(events, LEAST_ITEMS),
+                                .duration_ns = read_duration(&fields)};
+
+    answer(observer, request, &fields, &plan);
+}
+
+/* A long profile samples less often, rather than miss its end. */
+static void handle_profile(struct control_request *request, json_t *body, void *observer)
+{
+    struct fields fields = {.body = body};
+    uint64_t workers;
+    int64_t procs = (int64_t)count_procs(observer, &workers);
+    uint64_t samples = items_that_fit(observer, MAX_SAMPLES, sizeof(struct stack_tally)) / workers;
+    struct inquiry_plan plan = {.noun = "profile",
+                                .start = "profile-start",
+                                .gather = "profile-stop",
+                                .format = field_flag(&fields, "folded") ? "folded" : "pprof",
+                                .order.capacity = MAX(samples, LEAST_ITEMS),
+                                .duration_ns = read_duration(&fields)};
+
+    /* Twice the Ps, for the threads in blocking calls. */
+    plan.order.period_ns = MAX(SHORTEST_PERIOD, plan.duration_ns / (int64_t)plan.order.capacity * 2 * procs);
+    answer(observer, request, &fields, &plan);
+}
+
+int observer_add_commands(struct observer *observer, struct control *control)
+{
+    static const char *const dump_fields[] = {"job", "json", NULL};
+    static const char *const trace_fields[] = {"duration", NULL};
+    static const char *const profile_fields[] = {"duration", "folded", NULL};
+    static const struct control_command commands[] = {
+        {.name = "goroutines", .fields = dump_fields, .handle = handle_goroutines},
+        {.name = "trace", .fields = trace_fields, .handle = handle_trace},
+        {.name = "profile", .fields = profile_fields, .handle = handle_profile},
+    };
+
+    return control_add_commands(control, commands, ARRAY_SIZE(commands), observer);
+}
+
+/* ---- To the log: an entry for each stack, which ends with a blank line ---- */
+
+static bool log_output(void *context, const void *data, size_t size)
+{
+    struct buffer *text = &((struct observer *)context)->log_text;
+
+    buffer_append(text, data, size);
+    for (const char *end; (end = strstr(buffer_string(text), "\n\n"));) {
+        log_warning("%.*s", (int)(end - text->data), text->data);
+        buffer_consume(text, (size_t)(end - text->data) + 2);
+    }
+    return true;
+}
+
+static void log_end(void *context, json_t *facts, const struct error *error)
+{
+    struct observer *observer = context;
+
+    if (facts)
+        log_warning("%s", json_string_value(json_object_get(facts, "summary")));
+    else
+        log_failure(LOG_ERR, error);
+    json_decref(facts);
+    buffer_free(&observer->log_text);
+    observer->logged = NULL;
+}
+
+void observer_log_goroutines(struct observer *observer)
+{
+    static const struct reporter_events events = {.output = log_output, .done = log_end};
+    struct error error;
+
+    if (!observer->logged &&
+        inquiry_begin(&observer->inquiries, &dump_plan, &events, observer, &observer->logged, &error) < 0)
+        log_error("could not dump the goroutines: %s", error.message);
+}
+
+void observer_close(struct observer *observer)
+{
+    inquiries_free(&observer->inquiries);
+    buffer_free(&observer->log_text);
+}

@@ -1,0 +1,22 @@
+/* observe.h: the commands goroutines, trace and profile, and the dump that SIGQUIT logs. */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/control/control.h"
+#include "daemon/observe/inquiry.h"
+
+struct observer {
+    struct inquiries inquiries;
+    /* As in jobs_hooks. Recordings are kept small enough to fit. */
+    bool (*memory)(void *context, uint64_t *ret_used, uint64_t *ret_limit);
+    void *context;
+
+    struct inquiry *logged; /* the dump on its way to the log, or NULL */
+    struct buffer log_text;
+};
+
+/* Set the loop, executor, memory and context first, and zero the rest. */
+int observer_add_commands(struct observer *observer, struct control *control);
+void observer_log_goroutines(struct observer *observer);
+/* After control_free() and executor_free(). Accepts a zeroed one. */
+void observer_close(struct observer *observer);

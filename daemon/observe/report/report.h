@@ -1,0 +1,71 @@
+/* report.h: what the formats of gmpd-report share. Running out of memory ends the program. */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/worker/observations.h"
+#include "daemon/worker/symbols.h"
+
+#include <jansson.h>
+
+/* One worker's answer. */
+struct source {
+    pid_t pid;
+    void *answer;
+    size_t size;
+    struct symbols *symbols; /* NULL if it has gone */
+    void *places;            /* a tsearch() tree */
+};
+
+struct report {
+    struct source *sources;
+    size_t source_count;
+    int64_t duration_ns;
+    struct buffer summary; /* for a person */
+    json_t *facts;         /* the same for a program */
+};
+
+/* Each writes its document to standard output. */
+void report_dump(struct report *report);
+void report_dump_json(struct report *report);
+void report_trace(struct report *report);
+void report_pprof(struct report *report);
+void report_folded(struct report *report);
+
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void *need(void *allocation) __attribute__((returns_nonnull));
+
+/* The source's answer, checked. */
+struct stack_set *source_stacks(const struct source *source);
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* ---- places.c ---- */
+
+/* A function at an address. Its strings are inert, and never NULL. */
+struct frame {
+    char *function; /* "[MODULE]" if it has no name */
+    char *file;     /* "" if unknown */
+    int line;
+    char *module;
+    uint64_t offset;
+    bool named;
+};
+
+struct place {
+    uintptr_t address;
+    uint64_t id; /* 0 until a format numbers it */
+    size_t frame_count;
+    struct frame frames[]; /* the functions inlined there, innermost first, and the one that holds them */
+};
+
+struct place *place_of(struct source *source, uintptr_t address);
+/* The name of the function at `address`, or else MODULE+OFFSET; it lasts until the next call. */
+const char *entry_name(struct source *source, uintptr_t address);
+void places_free(struct source *source);
+
+bool frame_is_runtime(const struct frame *frame);
+/* How many of the tally's addresses are worth showing: the runtime's own frame at the root is not. */
+size_t tally_depth(struct source *source, const struct stack_tally *tally);

@@ -1,0 +1,212 @@
+/* trace_replay.c: follows each goroutine through a trace in the order of time, and adds up what it did.
+ *
+ * A goroutine can be readied before it is off its P, so an EVENT_READY may come before its EVENT_STOP.
+ */
+#include "base/cleanup.h"
+#include "sched/trace_events.h"
+#include "sched/wait.h"
+
+struct replay {
+    const gmp_trace *trace;
+    const struct replay_hooks *hooks;
+    void *arg;
+    const struct event **order, **groups;
+    size_t order_count, group_count;
+    struct actor *actors; /* by id */
+    size_t actor_count;
+};
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Within a buffer, events of one instant keep their order. */
+static int compare_times(const void *left, const void *right)
+{
+    const struct event *a = *(const struct event *const *)left, *b = *(const struct event *const *)right;
+
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a, b);
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    return COMPARE((*(const struct event *const *)left)->group, (*(const struct event *const *)right)->group);
+}
+
+/* Also for actors, which begin with one. */
+static int compare_ids(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static int list_actors(struct replay *replay)
+{
+    AUTO_FREE uint64_t *ids = calloc(replay->order_count + 1, sizeof *ids);
+    size_t count = 0;
+
+    if (!ids)
+        return -ENOMEM;
+    for (size_t i = 0; i < replay->order_count; i++)
+        if (replay->order[i]->kind != EVENT_STEAL &&
+            (count == 0 || ids[count - 1] != replay->order[i]->goroutine))
+            ids[count++] = replay->order[i]->goroutine;
+    qsort(ids, count, sizeof *ids, compare_ids);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || ids[i] != ids[replay->actor_count - 1])
+            ids[replay->actor_count++] = ids[i];
+
+    replay->actors = calloc(replay->actor_count + 1, sizeof *replay->actors);
+    for (size_t i = 0; replay->actors && i < replay->actor_count; i++)
+        replay->actors[i] = (struct actor){.id = ids[i], .p = NO_P};
+    return replay->actors ? 0 : -ENOMEM;
+}
+
+static int prepare(struct replay *replay)
+{
+    const struct event *events = (const struct event *)(replay->trace + 1);
+    size_t count = replay->trace->events;
+
+    if (replay->trace->size < sizeof *replay->trace ||
+        count != (replay->trace->size - sizeof *replay->trace) / sizeof *events)
+        return -EINVAL;
+    replay->order = calloc(count + 1, sizeof(const struct event *));
+    replay->groups = calloc(count + 1, sizeof(const struct event *));
+    if (!replay->order || !replay->groups)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++) {
+        if (events[i].kind == EVENT_GROUP)
+            replay->groups[replay->group_count++] = &events[i];
+        else
+            replay->order[replay->order_count++] = &events[i];
+    }
+    qsort(replay->order, replay->order_count, sizeof(const struct event *), compare_times);
+    qsort(replay->groups, replay->group_count, sizeof(const struct event *), compare_groups);
+    return list_actors(replay);
+}
+
+static const struct event *group_of(const struct replay *replay, const struct event *event)
+{
+    static const struct event unknown;
+    const struct event **found =
+        bsearch(&event, replay->groups, replay->group_count, sizeof(const struct event *), compare_groups);
+
+    return found ? *found : &unknown;
+}
+
+static gmp_activity activity_of(unsigned pause)
+{
+    switch (pause) {
+    case PAUSE_NONE:
+        return GMP_ACTIVITY_RUNNING;
+    case PAUSE_YIELD:
+    case PAUSE_ASKED:
+    case PAUSE_PREEMPTED:
+        return GMP_ACTIVITY_RUNNABLE;
+    case PAUSE_HANDOFF:
+    case PAUSE_RETAKEN:
+    case PAUSE_WAIT + WAIT_BLOCKING_SLOT:
+        return GMP_ACTIVITY_DISK;
+    case PAUSE_WAIT + WAIT_IO:
+        return GMP_ACTIVITY_NETWORK;
+    case PAUSE_WAIT + WAIT_SLEEP:
+        return GMP_ACTIVITY_SLEEP;
+    default:
+        return GMP_ACTIVITY_SYNC;
+    }
+}
+
+static void turn_to(const struct replay *replay, struct actor *actor, gmp_activity activity, int64_t now)
+{
+    if (actor->alive)
+        actor->ns[actor->activity] += now - actor->since;
+    if (actor->p != NO_P && actor->activity == GMP_ACTIVITY_DISK && replay->hooks->called)
+        replay->hooks->called(replay->arg, actor, now);
+    actor->alive = true;
+    actor->activity = activity;
+    actor->since = now;
+}
+
+static void stop(const struct replay *replay, struct actor *actor, unsigned pause, int64_t now)
+{
+    bool already_ready = actor->woken_early && pause >= PAUSE_WAIT;
+
+    turn_to(replay, actor, already_ready ? GMP_ACTIVITY_RUNNABLE : activity_of(pause), now);
+    if (actor->p != NO_P && replay->hooks->ran)
+        replay->hooks->ran(replay->arg, actor, now, pause);
+    actor->alive = pause != PAUSE_EXIT;
+    actor->woken_early = false;
+    actor->woken_by = NULL;
+    actor->p = NO_P;
+}
+
+static void run(const struct replay *replay, struct actor *actor, int p, int64_t now)
+{
+    turn_to(replay, actor, GMP_ACTIVITY_RUNNING, now);
+    actor->p = p;
+    actor->on_p_since = now;
+}
+
+static void ready(const struct replay *replay, struct actor *actor, const struct event *event)
+{
+    if (actor->p != NO_P) {
+        actor->woken_early = true;
+    } else if (!actor->alive || actor->activity != GMP_ACTIVITY_RUNNABLE) {
+        if (replay->hooks->woken)
+            replay->hooks->woken(replay->arg, actor, event);
+        turn_to(replay, actor, GMP_ACTIVITY_RUNNABLE, event->time);
+        actor->woken_by = event;
+    }
+}
+
+/* With no event before it was found, it had been so since the start. */
+static void find(const struct replay *replay, struct actor *actor, const struct event *event)
+{
+    if (event->p != NO_P && (event->detail == PAUSE_NONE || event->detail == PAUSE_HANDOFF))
+        run(replay, actor, event->p, replay->trace->started_at);
+    actor->alive = true;
+    actor->activity = activity_of(event->detail);
+    actor->since = replay->trace->started_at;
+}
+
+static void apply(const struct replay *replay, const struct event *event)
+{
+    struct actor *actor =
+        bsearch(&event->goroutine, replay->actors, replay->actor_count, sizeof *actor, compare_ids);
+    bool is_new = !actor->group;
+
+    if (is_new) {
+        actor->entry = event->entry;
+        actor->group = group_of(replay, event);
+    }
+    if (event->kind == EVENT_STATE && is_new)
+        find(replay, actor, event);
+    else if (event->kind == EVENT_READY)
+        ready(replay, actor, event);
+    else if (event->kind == EVENT_RUN)
+        run(replay, actor, event->p, event->time);
+    else if (event->kind == EVENT_STOP)
+        stop(replay, actor, event->detail, event->time);
+    else if (event->kind == EVENT_CALL || event->kind == EVENT_RETURN)
+        turn_to(replay, actor, event->kind == EVENT_CALL ? GMP_ACTIVITY_DISK : GMP_ACTIVITY_RUNNING,
+                event->time);
+}
+
+int trace_replay(const gmp_trace *trace, const struct replay_hooks *hooks, void *arg)
+{
+    struct replay replay = {.trace = trace, .hooks = hooks, .arg = arg};
+    int r = prepare(&replay);
+
+    for (size_t i = 0; r == 0 && i < replay.order_count; i++) {
+        if (replay.order[i]->kind != EVENT_STEAL)
+            apply(&replay, replay.order[i]);
+        else if (hooks->stolen)
+            hooks->stolen(arg, replay.order[i]);
+    }
+    for (size_t i = 0; r == 0 && i < replay.actor_count; i++) {
+        stop(&replay, &replay.actors[i], PAUSE_NONE, trace->ended_at);
+        if (hooks->total)
+            hooks->total(arg, &replay.actors[i]);
+    }
+    free(replay.order);
+    free(replay.groups);
+    free(replay.actors);
+    return r;
+}
