@@ -64,25 +64,47 @@ enum admission admission_check(const struct capacity *capacity, const struct loa
     return ADMITTED;
 }
 
-/* A job's appetite shows only after it has started. So between two measurements the number of jobs at most
- * doubles, and grows only by as many of the present size as fit. When not even one does, a different
- * program may still try, or one large job would stop all small ones. */
+/* Both figures change slowly: a job that was kept off the CPU for a moment has not stopped growing, and new
+ * jobs that are still small do not make the grown ones smaller. */
+static void track_appetite(struct capacity *capacity, int64_t used, int running)
+{
+    int64_t growth = capacity->memory_used > 0 ? used - capacity->memory_used : 0;
+    int64_t faded = MIN(capacity->job_memory - capacity->job_memory / 32, used);
+
+    capacity->memory_used = used;
+    capacity->memory_growth = running > 0 ? (MAX(0, capacity->memory_growth) * 3 + growth) / 4 : 0;
+    capacity->job_memory = running > 0 ? MAX(used / running, faded) : 0;
+}
+
+/* A job's appetite shows only after it has started. So while memory grows, there are no more jobs than CPUs,
+ * or than before. Once it has settled, their number at most doubles, and grows only by as many of the present
+ * size as fit. When not even one does, a different program may still try, or one large job would stop all
+ * small ones. */
 void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running,
                               const struct job *oldest)
 {
+    int cpus = (int)((capacity->millicpus + 999) / 1000);
+    int granted = capacity->memory_grant;
+
+    capacity->memory_grant = 0;
     capacity->full_of[0] = '\0';
     capacity->memory_limit = (int64_t)MIN(limit, (uint64_t)INT64_MAX);
     capacity->memory_headroom = capacity->memory_limit / 100 * PRESSURE_PERCENT - (int64_t)used;
+    track_appetite(capacity, (int64_t)used, running);
     if (limit == 0) {
         capacity->memory_slots = INT_MAX;
     } else if (capacity->memory_headroom <= 0) {
         capacity->memory_slots = 1;
     } else if (running == 0) {
-        capacity->memory_slots = (int)((capacity->millicpus + 999) / 1000);
+        capacity->memory_slots = cpus;
     } else {
-        int64_t fitting = capacity->memory_headroom / ((int64_t)used / running + 1);
+        int64_t room = capacity->memory_headroom + (int64_t)used;
+        int64_t fitting = MAX(0, room / (capacity->job_memory + 1) - running);
+        bool growing = capacity->memory_growth > capacity->memory_limit / 1000;
+        int wanted = growing ? MAX(MAX(cpus, granted), running) : 2 * running;
 
-        capacity->memory_slots = running + (int)MAX(1, MIN(fitting, running));
+        capacity->memory_grant = (int)MIN(running + MAX(1, fitting), wanted);
+        capacity->memory_slots = capacity->memory_grant;
         if (fitting == 0)
             snprintf(capacity->full_of, sizeof(capacity->full_of), "%s", program_of(oldest));
     }

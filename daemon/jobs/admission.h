@@ -21,6 +21,10 @@ struct capacity {
     char full_of[64];        /* a program of which memory would not take another, or empty */
     int64_t memory_limit;    /* 0 for none */
     int64_t memory_headroom; /* left before the pressure starts */
+    int64_t memory_used;     /* at the last measurement */
+    int64_t memory_growth;   /* from one measurement to the next, lately */
+    int memory_grant;        /* the slots that the last measurement gave to running jobs and their like */
+    int64_t job_memory;      /* the most that a running job has lately averaged */
 };
 
 enum admission { ADMITTED, NO_SLOT, NO_MEMORY, NO_CPU, NO_APART_SLOT };

@@ -1,4 +1,5 @@
 /* Which job starts when: priorities, queues, the CPU budget, memory, pausing, and claiming ahead. */
+#include "daemon/jobs/admission.h"
 #include "tests/daemon/jobs/rig.h"
 
 #include "daemon/jobs/state.h"
@@ -143,6 +144,26 @@ static void test_hungry_jobs_are_started_only_as_far_as_they_fit(void **state)
     rig_submit_many((struct job_spec){0}, 64);
     RIG_UNTIL(rig_view().memory_pressure);
     assert_int_equal(rig->executor.running_count, 8);
+}
+
+static void test_jobs_that_take_their_memory_slowly_stay_within_the_limit(void **state)
+{
+    struct capacity capacity = {.millicpus = 2000};
+    struct job *job = job_new(&(struct job_spec){.type = "slow"});
+    uint64_t used = 5 * MIB;
+    int running = 0;
+
+    (void)state;
+    /* Each wants 100 MiB, and together they can take 10 MiB between two measurements. */
+    for (int measurement = 0; measurement < 1000; measurement++) {
+        admission_measure_memory(&capacity, used, 1000 * MIB, running, job);
+        if (!capacity.full_of[0] && capacity.memory_slots > running)
+            running = capacity.memory_slots;
+        if (used < (uint64_t)running * 100 * MIB)
+            used += 10 * MIB;
+    }
+    job_free(job);
+    assert_int_equal(running, 8);
 }
 
 static void test_one_large_job_stops_its_like_but_not_other_programs(void **state)
@@ -296,6 +317,7 @@ int main(void)
         rig_test(test_commands_fit_the_quota_and_a_large_one_is_not_passed),
         rig_test(test_near_the_memory_limit_jobs_run_one_at_a_time_until_it_eases),
         rig_test(test_hungry_jobs_are_started_only_as_far_as_they_fit),
+        cmocka_unit_test(test_jobs_that_take_their_memory_slowly_stay_within_the_limit),
         rig_test(test_one_large_job_stops_its_like_but_not_other_programs),
         rig_test(test_declared_memory_is_reserved),
         rig_test(test_pause_survives_a_restart_and_can_be_for_one_queue),
