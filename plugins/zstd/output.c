@@ -95,24 +95,28 @@ static void name(void *arg)
         publication->error = -errno;
 }
 
-static int step_then_sync(void (*step)(void *), struct publication *publication, int fd,
-                          struct syncer *syncer)
+static int take_step(void (*step)(void *), struct publication *publication)
 {
     int r = gmp_blocking(step, publication);
 
-    if (r < 0 || publication->error < 0)
-        return r < 0 ? r : publication->error;
-    /* A file system without unnamed files may be a remote one, which syncfs() need not reach. */
-    return publication->output->temporary[0] ? gmp_fsync(fd)
-                                             : syncer_sync(syncer, fd, publication->status.st_dev);
+    return r < 0 ? r : publication->error;
 }
 
 int output_publish(struct output *output, const struct stat *like, struct syncer *syncer)
 {
     struct publication publication = {.output = output, .like = like};
-    int r = step_then_sync(describe, &publication, output->fd, syncer);
+    /* A file system without unnamed files may be a remote one, which syncfs() need not reach. */
+    bool local = !output->temporary[0];
+    int r = take_step(describe, &publication);
+    dev_t device = publication.status.st_dev;
 
-    return r < 0 ? r : step_then_sync(name, &publication, output->dir_fd, syncer);
+    if (r == 0)
+        r = local ? syncer_sync_file(syncer, output->fd, device) : gmp_fsync(output->fd);
+    if (r == 0)
+        r = take_step(name, &publication);
+    if (r == 0)
+        r = local ? syncer_sync_directory(syncer, output->dir_fd, device) : gmp_fsync(output->dir_fd);
+    return r;
 }
 
 void output_close(struct output *output)

@@ -55,7 +55,7 @@ static int join_batch(struct syncer *syncer, int fd)
     return syncer->crowded ? 1 : take_turn(syncer, fd);
 }
 
-int syncer_sync(struct syncer *syncer, int fd, dev_t device)
+int syncer_sync_file(struct syncer *syncer, int fd, dev_t device)
 {
     gmp_mutex_lock(&syncer->lock);
     if (syncer->requests == 0)
@@ -68,4 +68,28 @@ int syncer_sync(struct syncer *syncer, int fd, dev_t device)
 
     /* With nothing left to write, this only collects the file's own write errors. */
     return sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) < 0 ? -errno : 0;
+}
+
+int syncer_sync_directory(struct syncer *syncer, int fd, dev_t device)
+{
+    gmp_mutex_lock(&syncer->lock);
+    bool batched = syncer->covered > 0 && device == syncer->device;
+    if (batched && !syncer->owes_sync) {
+        syncer->owed_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        batched = syncer->owes_sync = syncer->owed_fd >= 0;
+    }
+    gmp_mutex_unlock(&syncer->lock);
+    return batched ? 0 : gmp_fsync(fd);
+}
+
+int syncer_finish(struct syncer *syncer)
+{
+    if (!syncer->owes_sync)
+        return 0;
+
+    int result = syncer->owed_fd;
+    int r = gmp_blocking(sync_file_system, &result);
+
+    gmp_close(syncer->owed_fd);
+    return r < 0 ? r : result;
 }

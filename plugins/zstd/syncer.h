@@ -14,7 +14,17 @@ struct syncer {
     uint64_t requests; /* numbers each call */
     uint64_t covered;  /* calls up to this number are on disk */
     unsigned waiting;  /* calls that no sync has taken on yet */
+    bool owes_sync;
+    int owed_fd; /* if so, a directory on that file system */
 };
 
-/* Returns once the file or directory is on disk. It must be on a local file system. Goroutines only. */
-int syncer_sync(struct syncer *syncer, int fd, dev_t device);
+/* All are for goroutines only, and for local file systems. */
+
+/* Returns once the file is on disk. */
+int syncer_sync_file(struct syncer *syncer, int fd, dev_t device);
+
+/* Puts the directory on disk: now, or if files come in batches, in syncer_finish(). */
+int syncer_sync_directory(struct syncer *syncer, int fd, dev_t device);
+
+/* Call once, after all other calls have returned. */
+int syncer_finish(struct syncer *syncer);

@@ -175,6 +175,9 @@ static int zstd(gmpd_job *job, int argc, char **argv)
 
     int r = tree_run(&work, paths);
     compress_end();
-    return r;
+
+    int synced = syncer_finish(&task.syncer);
+    return r == 0 && synced < 0 ? gmpd_fail(job, "cannot sync the new files' names: %s", strerror(-synced))
+                                : r;
 }
 GMPD_PLUGIN("zstd", zstd);
