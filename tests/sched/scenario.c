@@ -232,3 +232,9 @@ void needs_plain_process(void)
     if (SANITIZED || emulated)
         skip();
 }
+
+void needs_steady_time(void)
+{
+    if (shrunk(2) == 1)
+        skip();
+}

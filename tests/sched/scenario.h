@@ -90,3 +90,6 @@ int64_t cpu_time(void);              /* of this process */
 
 /* Skips where a sanitizer's or an emulator's own memory or threads would count too. */
 void needs_plain_process(void);
+/* Skips a test of shares of time on a machine that GMPD_TEST_SHRINK declares slow: one that stalls for many
+ * time slices at once, as emulators do. */
+void needs_steady_time(void);

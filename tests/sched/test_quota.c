@@ -123,7 +123,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SCENARIO(test_pacing_holds_busy_goroutines_under_a_fractional_quota, .default_procs = true,
-                 .options.cpu_quota = 0.3),
+                 .options.cpu_quota = 0.3, .set_up = needs_steady_time),
         SCENARIO(test_nothing_rests_with_pacing_off, .default_procs = true,
                  .options = {.cpu_quota = 0.3, .pacing_off = 1}),
         SCENARIO(test_goroutines_still_finish_when_others_use_the_whole_quota, .default_procs = true,
