@@ -37,8 +37,8 @@ func crunch(seed, steps int) int64 {
 
 var crowdSum atomic.Int64
 
-// neighbour reports how much longer, at p95, a small job takes beside n runnable
-// goroutines than alone.
+// neighbour reports the p95 time of a small job beside n runnable goroutines,
+// and also alone.
 func neighbour(n int) result {
 	alone, check := smallJobs()
 	started := make(chan struct{})
@@ -50,7 +50,8 @@ func neighbour(n int) result {
 	}()
 	<-started
 	beside, again := smallJobs()
-	return micros(max(beside-alone, time.Microsecond), check+again)
+	fmt.Fprintf(os.Stderr, "alone=%d\n", alone.Microseconds())
+	return micros(beside, check+again)
 }
 
 // smallJobs returns the p95 time from a job being due to its ten goroutines ending.

@@ -1,7 +1,8 @@
 # Runs a workload of the Go program and its C twin.
 # shellcheck shell=bash disable=SC2154 # bench/run sets the shared variables
 
-# measure COMMAND...: runs a workload and fills `measured` with value, unit, check and any other KEY=VALUE.
+# measure COMMAND...: runs a workload and fills `measured` with value, unit, check and any other KEY=VALUE;
+# the last of those is in `also` too.
 declare -A measured
 measure() {
     local output words word
@@ -10,22 +11,23 @@ measure() {
     measured=([value]=${words[1]} [unit]=${words[2]})
     for word in $output; do
         [[ $word != *=* ]] || measured[${word%%=*}]=${word#*=}
+        [[ $word != *=* || $word == check=* ]] || measured[also]=$word
     done
 }
 
 twin_table() {
     table "$1" "$2 Lower figures are better; a ratio over 1 favours gmpd." \
-        Workload P Go gmpd Unit 'Go ÷ gmpd' Checksum 'Threads: Go, gmpd'
+        Workload P Go gmpd Unit 'Go ÷ gmpd' Checksum 'Also: Go, gmpd'
 }
 
 # compare P WORKLOAD [ARGUMENT]: prints a row of twin_table, and leaves its ratio in `compared`.
 compare() {
-    local p=$1 round check threads theirs=() ours=()
+    local p=$1 round check also theirs=() ours=()
     shift
     for ((round = 0; round < rounds; round++)); do
         measure env GOMAXPROCS="$p" "$scratch/peer" "$@"
         theirs+=("${measured[value]}")
-        check=${measured[check]} threads=${measured[threads]:-}
+        check=${measured[check]} also=${measured[also]:-}
         measure env GMP_MAXPROCS="$p" "$scratch/twin" "$@"
         ours+=("${measured[value]}")
         [[ ${measured[check]} == "$check" ]] || die "$1: checksum ${measured[check]}, but Go's is $check"
@@ -35,7 +37,7 @@ compare() {
     go=$(median "${theirs[@]}") gmpd=$(median "${ours[@]}")
     compared=$(calc %f "$go / $gmpd")
     row "$1" "$p" "$go" "$gmpd" "${measured[unit]}" "$(ratio "$compared" 1)" "$check" \
-        "${threads:+$threads, ${measured[threads]}}"
+        "${also:+${also/=/ }, ${measured[also]#*=}}"
 }
 
 # compare_all P WORKLOAD...: their rows, leaving the ratios in `ratios`.

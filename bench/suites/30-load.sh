@@ -6,7 +6,7 @@ suite load runtime hog neighbour parked connections idle weights
 suite_load() {
     local rounds=1 workload p
     twin_table 'Under load' "One run each. hog is the p99 lateness of a 1 ms sleep beside spinning goroutines; \
-neighbour is what a million runnable goroutines add to a small job at p95; parked is the resident memory of each \
+neighbour is the p95 time of a small job beside a million runnable goroutines; parked is the resident memory of each \
 of a million; connections is a round trip on 9,000 at once; weights is how far two busy groups are from 1:3."
     for workload; do
         case $workload in

@@ -115,8 +115,9 @@ struct result run_neighbour(int64_t n)
     MUST(gmp_group_start(NULL, start_crowd, NULL, NULL));
     gmp_chan_recv(crowd.started, NULL);
 
-    int64_t added = time_small_jobs(&check) - alone;
-    return micros(added > GMP_MICROSECOND ? added : GMP_MICROSECOND, check);
+    int64_t beside = time_small_jobs(&check);
+    fprintf(stderr, "alone=%jd\n", (intmax_t)(alone / GMP_MICROSECOND));
+    return micros(beside, check);
 }
 
 struct busy_group {
