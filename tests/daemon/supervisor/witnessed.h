@@ -2,6 +2,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,7 +11,11 @@
 
 static inline void configure(const struct test_daemon *daemon, const char *yaml)
 {
-    test_write_file(daemon->config_file, test_format("plugin_dirs: %s\n%s\n", WITNESS_DIR, yaml));
+    const char *draft = test_format("%s.new", daemon->config_file);
+
+    /* A reload that is under way must not see half a file. */
+    test_write_file(draft, test_format("plugin_dirs: %s\n%s\n", WITNESS_DIR, yaml));
+    assert_int_equal(rename(draft, daemon->config_file), 0);
 }
 
 static inline struct test_daemon *start_with(void **state, const char *yaml)
