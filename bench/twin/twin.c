@@ -79,13 +79,18 @@ void *allocate(size_t count, size_t size)
     return memory;
 }
 
-gmp_chan *int_chan(size_t capacity)
+gmp_chan *new_chan(size_t elem_size, size_t capacity)
 {
-    gmp_chan *channel = gmp_chan_new(sizeof(int64_t), capacity);
+    gmp_chan *channel = gmp_chan_new(elem_size, capacity);
 
     if (!channel)
         fail("gmp_chan_new", -ENOMEM);
     return channel;
+}
+
+gmp_chan *int_chan(size_t capacity)
+{
+    return new_chan(sizeof(int64_t), capacity);
 }
 
 struct summation {

@@ -35,6 +35,7 @@ _Noreturn void fail(const char *what, int64_t negative_errno);
 
 /* These exit when out of memory. */
 void *allocate(size_t count, size_t size);
+gmp_chan *new_chan(size_t elem_size, size_t capacity);
 gmp_chan *int_chan(size_t capacity);
 
 /* Runs fn(context, 0) to fn(context, n - 1), each in its own goroutine, and sums the results. */
@@ -70,3 +71,11 @@ struct result run_saturate(int64_t n);
 struct result run_neighbour(int64_t n);
 struct result run_weights(int64_t n);
 struct result run_idle(int64_t n);
+
+/* shapes.c */
+struct result run_sieve(int64_t n);
+struct result run_forkjoin(int64_t n);
+struct result run_rpc(int64_t n);
+struct result run_pubsub(int64_t n);
+struct result run_barrier(int64_t n);
+struct result run_hedge(int64_t n);
