@@ -6,3 +6,4 @@ install(FILES gmpd-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/gmpd-config-version.
 
 install(FILES gmpd.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 install(FILES gmpd.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME gmpd)
+install(DIRECTORY monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/gmpd)

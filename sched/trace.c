@@ -63,8 +63,9 @@ RACY_READER static void append_group(struct log *log, const gmp_group *group, st
 static void record_in(struct log *log, const gmp_group *group, struct event event)
 {
     spin_lock(&log->lock);
-    /* Acquire: pairs with the store in gmp_trace_start(). Stopping takes the lock after clearing it. */
-    if (load_acquire(&trace_is_on)) {
+    /* Acquire: pairs with the store in gmp_trace_start(). Stopping takes the lock after clearing it.
+     * A thread that was held up may bring an event of the trace before. */
+    if (load_acquire(&trace_is_on) && event.time >= started_at) {
         if (group)
             append_group(log, group, &event);
         append(log, &event);

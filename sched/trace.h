@@ -5,11 +5,12 @@
 
 extern _Atomic bool trace_is_on __attribute__((visibility("hidden")));
 
-#define TRACE(call)                               \
-    do {                                          \
-        if (unlikely(load_relaxed(&trace_is_on))) \
-            call;                                 \
-    } while (0)
+/* bench/ builds it both ways, to measure what the branches cost. */
+#ifdef GMP_WITHOUT_TRACING
+#define TRACE(call) (void)0
+#else
+#define TRACE(call) (unlikely(load_relaxed(&trace_is_on)) ? (call) : (void)0)
+#endif
 
 #define TRACE_HOOK __attribute__((cold)) void
 

@@ -26,7 +26,8 @@ static bool is_inside(const struct stack *stack, uintptr_t address)
 /* 0 outside the stack. */
 RACY_READER static uintptr_t word_at(const struct stack *stack, uintptr_t address)
 {
-    return is_inside(stack, address) && address % WORD == 0 ? *(const volatile uintptr_t *)address : 0;
+    return address && is_inside(stack, address) && address % WORD == 0 ? *(const volatile uintptr_t *)address
+                                                                       : 0;
 }
 
 size_t unwind_chain(const struct stack *stack, uintptr_t pc, uintptr_t fp, uintptr_t frames[GMP_MAX_FRAMES])

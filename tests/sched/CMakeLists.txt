@@ -1,8 +1,10 @@
 gmpd_library(test_scenario SOURCES scenario.c LIBS gmpsched test_support)
 
-foreach(name goroutines channels locks files sockets groups preemption threads stacks plain_c quota inspect stress)
+foreach(name goroutines channels locks files sockets groups preemption threads stacks plain_c quota inspect
+        trace profile stress)
     gmpd_test(sched_${name} SOURCES test_${name}.c LIBS test_scenario LABELS sched TIMEOUT 600)
 endforeach()
+set_target_properties(sched_profile PROPERTIES ENABLE_EXPORTS ON)
 
 if(NOT CMAKE_CROSSCOMPILING)
     pkg_check_modules(ZSTD IMPORTED_TARGET libzstd)

@@ -3,3 +3,13 @@ add_library(scenes MODULE scenes.c)
 target_link_libraries(scenes PRIVATE gmpsched)
 target_compile_options(scenes PRIVATE -g)
 set_target_properties(scenes PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${scenes_dir})
+
+add_library(test_stage STATIC stage.c)
+target_link_libraries(test_stage PUBLIC test_daemon)
+target_compile_definitions(test_stage PRIVATE SCENES_DIR="${scenes_dir}" GMPD_BUILD_DIR="${PROJECT_BINARY_DIR}")
+add_dependencies(test_stage gmpd gmpctl scenes)
+
+foreach(name dumps recordings metrics prometheus)
+    gmpd_test(test_${name} SOURCES test_${name}.c LIBS test_stage)
+endforeach()
+gmpd_test(test_accounts SOURCES test_accounts.c LIBS gmpd_observe test_support)

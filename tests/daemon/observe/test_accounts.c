@@ -1,0 +1,75 @@
+#include "daemon/observe/accounts.h"
+
+#include "base/cleanup.h"
+#include "base/units.h"
+#include "daemon/observe/exposition.h"
+#include "tests/support/support.h"
+
+static struct accounts accounts;
+static struct status status;
+
+static void test_a_queue_that_is_gone_gives_up_its_label(void **state)
+{
+    (void)state;
+    accounts_update(&accounts, &status);
+    for (int i = 1; i < MAX_QUEUE_LABELS; i++)
+        accounts_note_run(&accounts, test_format("q%d", i), 1);
+    accounts_note_run(&accounts, "late", NS_PER_SECOND);
+    assert_int_equal(accounts.named_count, MAX_QUEUE_LABELS);
+    assert_true(accounts.queues[0].runs.sum == 1);
+
+    /* Each is shown once more, with its last jobs. */
+    accounts_update(&accounts, &status);
+    assert_int_equal(accounts.named_count, MAX_QUEUE_LABELS);
+    accounts_update(&accounts, &status);
+    assert_int_equal(accounts.named_count, 1);
+    accounts_note_run(&accounts, "late", 1);
+    assert_string_equal(accounts.queues[2].name, "late");
+    accounts_free(&accounts);
+}
+
+static void test_counters_add_up_over_workers(void **state)
+{
+    (void)state;
+    status.worker_count = 1;
+    status.workers[0] = (struct status_worker){.pid = 10, .totals = {.started_at = 1, .steals = 5}};
+    accounts_update(&accounts, &status);
+
+    status.worker_count = 2;
+    status.workers[1] = (struct status_worker){.pid = 10, .totals = {.started_at = 1, .steals = 7}};
+    status.workers[0] = (struct status_worker){.pid = 11, .totals = {.started_at = 2, .steals = 100}};
+    accounts_update(&accounts, &status);
+    assert_int_equal(accounts.scheduler.steals, 107);
+
+    status.worker_count = 1;
+    status.workers[0] = (struct status_worker){.pid = 11, .totals = {.started_at = 3, .steals = 1}};
+    accounts_update(&accounts, &status);
+    assert_int_equal(accounts.scheduler.steals, 108);
+    accounts_free(&accounts);
+}
+
+static void test_any_bytes_stay_inside_a_label(void **state)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    (void)state;
+    expose_histogram(out, "h", LABELS("q", "a\n\"\\\xff"), (double[]){0.5}, 1, (uint64_t[]){2, 3}, 1.25);
+    fclose(out);
+    assert_string_equal(text, "gmpd_h_bucket{q=\"a\\n\\\"\\\\\\\\xff\",le=\"0.5\"} 2\n"
+                              "gmpd_h_bucket{q=\"a\\n\\\"\\\\\\\\xff\",le=\"+Inf\"} 5\n"
+                              "gmpd_h_sum{q=\"a\\n\\\"\\\\\\\\xff\"} 1.25\n"
+                              "gmpd_h_count{q=\"a\\n\\\"\\\\\\\\xff\"} 5\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_queue_that_is_gone_gives_up_its_label),
+        cmocka_unit_test(test_counters_add_up_over_workers),
+        cmocka_unit_test(test_any_bytes_stay_inside_a_label),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

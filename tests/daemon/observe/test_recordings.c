@@ -1,0 +1,165 @@
+/* gmpctl trace and gmpctl profile, read back with the tools of their formats. */
+#include "stage.h"
+
+#include <signal.h>
+#include <string.h>
+
+#define PPROF_SCHEMA_DIR "/usr/share/gocode/src/github.com/google/pprof/proto"
+
+static json_t *analysis_of(json_t *reply, const char *type, const char *entry)
+{
+    json_t *row;
+    size_t i;
+
+    json_array_foreach(test_json_at(reply, "analysis"), i,
+                       row) if (strcmp(test_json_string(row, "type"), type) == 0 &&
+                                strcmp(test_json_string(row, "entry"), entry) == 0) return row;
+    test_fail("the analysis has no %s: %s", type, entry);
+}
+
+static double seconds(json_t *row, const char *activity)
+{
+    return json_number_value(test_json_at(row, activity));
+}
+
+static void test_a_trace_has_a_track_for_each_p_and_an_analysis(void **state)
+{
+    const struct test_daemon *daemon = *state;
+    json_t *reply;
+
+    stage_start(daemon, "park", "20");
+    for (int i = 0; i < 3; i++)
+        stage_start(daemon, "spin");
+    WAIT_UNTIL(test_daemon_status(daemon, "goroutines") == 24);
+    WAIT_UNTIL((reply = gmpctl_json(daemon, "trace", "--duration", "200ms", "--json")) &&
+               strstr(stage_shell(daemon, "cat trace.json"), "\"preempt\"") &&
+               seconds(analysis_of(reply, "park", "await_message"), "runnable") == 0);
+
+    json_t *parked = analysis_of(reply, "park", "await_message"),
+           *spinning = analysis_of(reply, "spin", "run");
+    assert_int_equal(test_json_integer(parked, "goroutines"), 20);
+    assert_true(seconds(parked, "sync") > 0 && seconds(parked, "running") == 0);
+    assert_int_equal(test_json_integer(spinning, "goroutines"), 3);
+    assert_true(seconds(spinning, "running") > 0 && seconds(spinning, "runnable") > 0);
+    assert_true(seconds(spinning, "sync") == 0);
+    assert_int_equal(test_json_integer(reply, "dropped"), 0);
+    assert_contains(test_json_string(reply, "summary"), "park: await_message");
+    assert_string_equal(stage_shell(daemon,
+                                    "jq -c '.traceEvents | [map(select(.name == \"thread_name\").args.name), "
+                                    "(map(select(.cat == \"run\").args.group) | unique)]' trace.json"),
+                        "[[\"no P\",\"P0\",\"P1\"],[\"spin\"]]\n");
+}
+
+static void test_a_trace_is_kept_small_when_memory_is_short(void **state)
+{
+    struct test_daemon *daemon = *state;
+    json_t *reply;
+
+    stage_start(daemon, "chatter");
+    test_write_file(daemon->config_file, "memory_limit: 1Mi\n");
+    gmpctl_ok(daemon, "reload");
+    WAIT_UNTIL((reply = gmpctl_json(daemon, "trace", "--duration", "200ms", "--json")) &&
+               test_json_integer(reply, "dropped") > 0);
+    assert_true(test_json_integer(reply, "events") < 5000);
+    assert_contains(test_json_string(reply, "summary"), "more were dropped");
+    assert_string_equal(stage_shell(daemon, "jq -j .otherData.dropped trace.json"),
+                        test_format("%lld", test_json_integer(reply, "dropped")));
+    assert_string_equal(
+        stage_shell(daemon, "jq -j '[.traceEvents[] | select(.name == \"wake\")] | length > 0' trace.json"),
+        "true");
+}
+
+/* Returns once a long trace is being recorded. */
+static struct test_process start_long_trace(const struct test_daemon *daemon)
+{
+    struct test_command command =
+        gmpctl_command(daemon, ARGV("trace", "--duration", "10m", "--output", "long.json"));
+
+    for (;;) {
+        struct test_process client = test_spawn(&command);
+
+        /* The probe may get in first. */
+        while (!test_process_gone(client.pid))
+            if (strstr(gmpctl(daemon, "trace", "--duration", "1ms").err, "is recording another trace"))
+                return client;
+        assert_contains(test_finish(&client).err, "is recording another trace");
+    }
+}
+
+static void test_an_interrupted_trace_stops_recording(void **state)
+{
+    struct test_process client = start_long_trace(*state);
+
+    kill(client.pid, SIGKILL);
+    test_finish(&client);
+    WAIT_UNTIL(gmpctl(*state, "trace", "--duration", "1ms").exit_code == 0);
+}
+
+static void test_the_daemon_can_stop_during_a_trace(void **state)
+{
+    struct test_process client = start_long_trace(*state);
+
+    assert_int_equal(test_daemon_stop(*state, SIGTERM), 0);
+    assert_int_not_equal(test_finish(&client).exit_code, 0);
+}
+
+static void test_bad_durations_are_refused(void **state)
+{
+    assert_contains(gmpctl(*state, "trace", "--duration", "2h").err, "at most 1h");
+    assert_int_not_equal(gmpctl(*state, "profile", "--duration", "0").exit_code, 0);
+}
+
+static void profile_a_spinner(const struct test_daemon *daemon)
+{
+    const char *dozer;
+
+    assert_string_equal(stage_start(daemon, "spin"), "1");
+    dozer = stage_start(daemon, "doze");
+    WAIT_UNTIL(strstr(gmpctl_ok(daemon, "profile", "--duration", "200ms"), "job 1 (spin)\nBy function:"));
+    assert_true(test_job_is(daemon, dozer, "running"));
+}
+
+static void test_a_profile_follows_the_pprof_schema(void **state)
+{
+    profile_a_spinner(*state);
+
+    const char *text = stage_shell(*state, "protoc -I " PPROF_SCHEMA_DIR
+                                           " --decode perftools.profiles.Profile profile.proto <profile.pb");
+    for (const char *const *name = ARGV("burn", "job", "1", "type", "spin", "cpu", "nanoseconds"); *name;
+         name++)
+        assert_contains(text, test_format("string_table: \"%s\"", *name));
+    assert_contains(text, "  label {");
+    assert_contains(text, "duration_nanos: 200000000");
+}
+
+static void test_go_tool_pprof_selects_a_job(void **state)
+{
+    if (test_shell("command -v go").exit_code != 0)
+        skip();
+    profile_a_spinner(*state);
+    assert_contains(stage_shell(*state, "go tool pprof -top -tagfocus 'job=^1$' profile.pb"), "burn");
+    assert_null(strstr(stage_shell(*state, "go tool pprof -top -tagignore type=spin profile.pb"), "burn"));
+}
+
+static void test_folded_stacks_run_from_the_type_to_the_leaf(void **state)
+{
+    stage_start(*state, "spin");
+    WAIT_UNTIL(strstr(gmpctl_ok(*state, "profile", "--folded", "--duration", "200ms", "--output", "-"),
+                      "spin;run;spin;burn "));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        stage_test(test_a_trace_has_a_track_for_each_p_and_an_analysis),
+        stage_test(test_a_trace_is_kept_small_when_memory_is_short),
+        stage_test(test_an_interrupted_trace_stops_recording),
+        stage_test(test_the_daemon_can_stop_during_a_trace),
+        stage_test(test_bad_durations_are_refused),
+        stage_test(test_a_profile_follows_the_pprof_schema),
+        stage_test(test_go_tool_pprof_selects_a_job),
+        stage_test(test_folded_stacks_run_from_the_type_to_the_leaf),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
