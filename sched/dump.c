@@ -84,27 +84,43 @@ RACY_READER static const struct m *m_running(const struct g *g)
     return m;
 }
 
-/* False if it is not alive. */
-RACY_READER static bool glimpse(const struct g *g, struct glimpse *ret)
+static bool is_alive(gmp_g_state state)
+{
+    return state != GMP_G_IDLE && state != GMP_G_DEAD;
+}
+
+/* `stack` shares its place with the argument. It is a stack only while the G is switched out or on a thread,
+ * and has not been reused. Returns -EAGAIN in the midst of a switch, and -ESRCH if it is not alive. */
+RACY_READER static int try_glimpse(const struct g *g, struct glimpse *ret)
 {
     struct glimpse seen = {.g = g, .id = PEEK(g->id)};
 
     seen.state = load_acquire(&g->state);
     seen.entry = PEEK(g->fn);
     seen.group = PEEK(g->group);
-    if (seen.state == GMP_G_IDLE || seen.state == GMP_G_DEAD || !seen.group)
-        return false;
+    if (!is_alive(seen.state) || !seen.group)
+        return -ESRCH;
     if (PEEK(g->started)) {
+        if (!load_acquire(&g->sp) && !(seen.m = m_running(g)))
+            return -EAGAIN;
         seen.stack = PEEK(g->stack);
-        /* Had the G been reused by now, `stack` could be its new argument. */
-        if (!PEEK(g->started) || PEEK(g->id) != seen.id)
-            return false;
+        if (!is_alive(load_acquire(&g->state)) || !PEEK(g->started) || PEEK(g->id) != seen.id)
+            return -ESRCH;
         seen.wait_reason = seen.stack->wait_reason;
         seen.waiting_since = seen.stack->waiting_since;
-        seen.m = load_acquire(&g->sp) ? NULL : m_running(g);
     }
     *ret = seen;
-    return true;
+    return 0;
+}
+
+static bool glimpse(const struct g *g, struct glimpse *ret)
+{
+    unsigned round = 0;
+    int r;
+
+    while ((r = try_glimpse(g, ret)) == -EAGAIN)
+        back_off(&round);
+    return r == 0;
 }
 
 RACY_READER static bool is_within(const gmp_group *group, const gmp_group *top)

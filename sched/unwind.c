@@ -18,7 +18,7 @@ struct cursor {
     uintptr_t pc, sp, fp, link;
 };
 
-static bool is_inside(const struct stack *stack, uintptr_t address)
+RACY_READER static bool is_inside(const struct stack *stack, uintptr_t address)
 {
     return address >= (uintptr_t)stack->fiber.low && address < (uintptr_t)stack;
 }
