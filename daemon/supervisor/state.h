@@ -45,6 +45,7 @@ struct supervisor {
     struct executor_budget budget;
 
     int state_lock;
+    int workers_lock; /* until the executor takes it */
     struct cgroup_watch watch;
     struct cgroup_tree *cgroups;
     struct error undelegated;

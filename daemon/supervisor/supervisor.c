@@ -1,9 +1,10 @@
 /* supervisor.c: assembles the daemon's parts, and takes them apart again.
  *
- * Start:  1. claim the state directory and the socket, so that a second daemon is refused before it acts;
- *         2. enter our cgroup leaf, while there is no child yet;
- *         3. wait for an earlier daemon's workers and runners to be gone, then open the store;
- *         4. load the plugins in a worker;
+ * Start:  1. claim the state directory, so that a second daemon is refused before it acts;
+ *         2. wait for an earlier daemon's children to be gone: one that had not yet executed its program
+ *            still has that daemon's sockets open;
+ *         3. listen, and enter our cgroup leaf while there is no child yet;
+ *         4. open the store, and load the plugins in a worker;
  *         5. recover interrupted jobs, accept clients, report ready.
  * Stop:   1. start no more jobs, give running ones their grace, requeue the rest and commit;
  *         2. accept no more clients; let the workers run their exit hooks;
@@ -225,6 +226,7 @@ static void release(struct supervisor *supervisor)
     cgroup_watch_stop(&supervisor->watch);
     plan_cleanup(&supervisor->plan);
     free(supervisor->runtime);
+    cleanup_close(&supervisor->workers_lock);
     cleanup_close(&supervisor->state_lock);
 }
 
@@ -302,11 +304,11 @@ static int open_cgroups(struct supervisor *supervisor, struct error *error)
 static int open_jobs(struct supervisor *supervisor, struct error *error)
 {
     const struct config *config = supervisor->plan->config;
-    struct executor_options executor = {.budget = supervisor->budget, .cgroups = supervisor->cgroups};
+    struct executor_options executor = {.budget = supervisor->budget,
+                                        .lock_fd = take_fd(&supervisor->workers_lock),
+                                        .cgroups = supervisor->cgroups};
 
-    int r = executor_lock(config->state_dir, &executor.lock_fd, error);
-    if (r >= 0)
-        r = executor_new(supervisor->loop, &executor, &supervisor->executor, error);
+    int r = executor_new(supervisor->loop, &executor, &supervisor->executor, error);
     if (r < 0)
         return r;
 
@@ -372,6 +374,8 @@ static int start(struct supervisor *supervisor, struct error *error)
 
     r = state_dir_claim(supervisor->plan->config->state_dir, &supervisor->state_lock, error);
     if (r >= 0)
+        r = executor_lock(supervisor->plan->config->state_dir, &supervisor->workers_lock, error);
+    if (r >= 0)
         r = open_listeners(supervisor, error);
     if (r >= 0)
         r = open_cgroups(supervisor, error);
@@ -393,6 +397,7 @@ int supervisor_run(const struct config_sources *sources)
         .sources = sources,
         .started_at = clock_monotonic_ns(),
         .state_lock = -1,
+        .workers_lock = -1,
     };
     if (!supervisor.loop) {
         log_error("could not create the event loop: %m");

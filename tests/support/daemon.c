@@ -71,7 +71,7 @@ static bool answers(struct test_daemon *daemon)
            read(fd, &first, 1) == 1;
 }
 
-void test_daemon_start(struct test_daemon *daemon)
+void test_daemon_spawn(struct test_daemon *daemon)
 {
     const char *program = GMPD_PROGRAM;
 
@@ -86,6 +86,11 @@ void test_daemon_start(struct test_daemon *daemon)
         .prepare = daemon->prepare,
         .prepare_arg = daemon->prepare_arg,
     });
+}
+
+void test_daemon_start(struct test_daemon *daemon)
+{
+    test_daemon_spawn(daemon);
     WAIT_UNTIL(answers(daemon));
 }
 

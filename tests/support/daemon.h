@@ -26,6 +26,7 @@ struct test_daemon *test_daemon_new(void);
 
 /* Returns once it answers requests. Call it again to restart on the same state. */
 void test_daemon_start(struct test_daemon *daemon);
+void test_daemon_spawn(struct test_daemon *daemon); /* returns at once */
 
 /* Sends the signal, or none if 0, and returns the exit code, which is 128 + N after death by signal N. */
 int test_daemon_stop(struct test_daemon *daemon, int signal_number);

@@ -66,18 +66,12 @@ static void kill_a_worker(const struct test_daemon *daemon, unsigned *seed)
 }
 
 /* Another daemon, killed somewhere in its recovery. */
-static void kill_a_start(const struct test_daemon *daemon, unsigned *seed)
+static void kill_a_start(struct test_daemon *daemon, unsigned *seed)
 {
-    const char *program = GMPD_PROGRAM;
-    struct test_process doomed = test_spawn(&(struct test_command){
-        .argv = ARGV(program, "--config", daemon->config_file, "--socket", daemon->socket, "--state-dir",
-                     daemon->state_dir),
-        .log = daemon->log_file,
-    });
-
+    test_daemon_spawn(daemon);
     usleep((useconds_t)rand_r(seed) % 50000);
-    kill(doomed.pid, SIGKILL);
-    assert_int_equal(test_finish(&doomed).exit_code, 128 + SIGKILL);
+    if (test_daemon_stop(daemon, SIGKILL) != 128 + SIGKILL)
+        test_fail("gmpd could not start after a kill");
 }
 
 static void play(struct test_daemon *daemon, struct round *round, unsigned *seed)

@@ -1,4 +1,8 @@
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "tests/daemon/supervisor/witnessed.h"
 
@@ -61,6 +65,31 @@ static void need_user_namespaces(void)
 static bool answers(const struct test_daemon *daemon)
 {
     return gmpctl(daemon, "status").exit_code == 0;
+}
+
+/* The test stands in for a child that the dead daemon had forked and that has not yet run its program. */
+static void test_restart_waits_for_a_child_that_still_holds_the_socket(void **state)
+{
+    struct test_daemon *daemon = *state;
+    const char *lock_path = test_format("%s/workers.lock", daemon->state_dir);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    test_write_file(lock_path, "");
+    int lock = open(lock_path, O_RDWR | O_CLOEXEC);
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", daemon->socket);
+    assert_int_equal(flock(lock, LOCK_EX), 0);
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
+    assert_int_equal(listen(listener, 1), 0);
+
+    test_daemon_spawn(daemon);
+    pid_t pid = daemon->process.pid;
+    WAIT_UNTIL(test_process_gone(pid) || strstr(test_shell("ls -l /proc/%d/fd", pid).out, "supervisor.lock"));
+    WAIT_UNTIL(test_process_gone(pid) || strstr(test_shell("ls -l /proc/%d/fd", pid).out, lock_path));
+    assert_false(test_process_gone(pid));
+    close(listener);
+    close(lock);
+    WAIT_UNTIL(answers(daemon));
 }
 
 static void test_without_root_the_xdg_directories_are_used(void **state)
@@ -251,6 +280,7 @@ int main(void)
         stopped_daemon_test(test_second_daemon_on_the_same_state_or_socket_is_refused),
         stopped_daemon_test(test_stale_socket_is_no_obstacle),
         stopped_daemon_test(test_start_fails_with_the_reason),
+        stopped_daemon_test(test_restart_waits_for_a_child_that_still_holds_the_socket),
         stopped_daemon_test(test_without_root_the_xdg_directories_are_used),
         stopped_daemon_test(test_as_pid_1_it_reaps_orphans_and_obeys_sigterm),
         stopped_daemon_test(test_sigterm_lets_running_jobs_finish_and_starts_no_more),
