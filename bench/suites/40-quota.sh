@@ -3,24 +3,6 @@
 
 suite quota runtime quota-1.5 quota-0.5
 
-# Prints the mount point of the cgroup hierarchy whose children can have a CPU quota.
-cpu_hierarchy() {
-    local mount
-    findmnt -nf -t cgroup -O cpu -o TARGET && return
-    mount=$(findmnt -nf -t cgroup2 -o TARGET) && grep -qw cpu "$mount/cgroup.subtree_control" && echo "$mount"
-}
-
-set_quota() {
-    local period=100000 quota
-    quota=$(calc %d "$1 * $period")
-    if [[ -e $cgroup/cpu.max ]]; then
-        echo "$quota $period" >"$cgroup/cpu.max"
-    else
-        echo "$period" >"$cgroup/cpu.cfs_period_us"
-        echo "$quota" >"$cgroup/cpu.cfs_quota_us"
-    fi
-}
-
 cpu_stat() {
     sed -n "s/^$1 //p" "$cgroup/cpu.stat"
 }
@@ -39,8 +21,8 @@ saturate_row() {
 }
 
 suite_quota() {
-    local hierarchy name quota baseline
-    if ! hierarchy=$(cpu_hierarchy) || ! cgroup=$(mktemp -d "$hierarchy/gmpd-bench.XXXXXX"); then
+    local name quota baseline
+    if ! make_cgroup; then
         progress "skipping quota: it needs the right to make a cgroup with the cpu controller, so run it as root"
         return
     fi
