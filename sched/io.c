@@ -197,6 +197,17 @@ static ssize_t attempt(struct request *request, enum direction direction)
     return is_ready(request->fd, direction) ? block_on(blocking, request) : -EAGAIN;
 }
 
+/* Right after a request, a read finds nothing, and so wastes two system calls. If it did last time, and no edge has
+ * come since, wait first. Returns 1 if a wait has not shown whether that was right. */
+static int wait_for_likely_reply(struct fd_state *state, struct fd_ticket *ticket, int64_t deadline)
+{
+    /* A deadline could pass before the attempt, with data there all along. */
+    bool likely_empty = load_relaxed(&state->replies_are_late) && deadline == GMP_FOREVER &&
+                        load_relaxed(&state->edges_at_read) == (uint16_t)ticket->edges;
+
+    return likely_empty ? netpoll_wait_on_guess(ticket, deadline) : 1;
+}
+
 static ssize_t transfer_some(struct request *request, enum direction direction, int64_t deadline)
 {
     ssize_t r = io_begin();
@@ -205,13 +216,26 @@ static ssize_t transfer_some(struct request *request, enum direction direction, 
         return r;
 
     struct fd_ticket ticket = netpoll_ticket(request->fd, direction);
+    struct fd_state *state = netpoll_state(request->fd);
+    bool awaits_reply = direction == FOR_READING && load_relaxed(&state->wrote_last);
+
+    store_relaxed(&state->wrote_last, direction == FOR_WRITING && hint_of(request->fd) == FD_SOCKET);
+    if (awaits_reply && (r = wait_for_likely_reply(state, &ticket, deadline)) < 0)
+        return r;
+
+    bool waited = r == 0;
     while ((r = attempt(request, direction)) == -EAGAIN) {
+        waited = true;
         r = netpoll_wait(&ticket, deadline);
         if (r == -EPERM)
             return block_on(direction == FOR_READING ? do_read : do_write, request);
         if (r < 0)
             break;
     }
+    if (awaits_reply)
+        store_relaxed(&state->replies_are_late, waited);
+    if (direction == FOR_READING)
+        store_relaxed(&state->edges_at_read, (uint16_t)ticket.edges);
     return r;
 }
 

@@ -14,6 +14,18 @@ static int epoll_fd = -1, timer_fd = -1;
 static CACHE_ALIGNED _Atomic int waiter_count;
 static _Atomic bool polled_lately;
 
+enum { MAX_GUESSES = 4096, GUESS_LAPSED = 1 };
+
+static CACHE_ALIGNED struct {
+    struct spinlock lock;
+    _Atomic bool any;
+    uint32_t made, made_by_last_poll, checked;
+    struct guess {
+        int fd;
+        uint32_t edges;
+    } ring[MAX_GUESSES];
+} guesses;
+
 int netpoll_init(void)
 {
     /* Level-triggered: only setting the next deadline clears it, so a passing poll cannot swallow it. */
@@ -53,14 +65,9 @@ struct fd_ticket netpoll_ticket(int fd, enum direction direction)
                               .edges = load_acquire(&state->edges[direction])};
 }
 
-int netpoll_wait(struct fd_ticket *ticket, int64_t deadline)
+static int await_edge(struct fd_ticket *ticket, int64_t deadline)
 {
     struct fd_state *state = netpoll_state(ticket->fd);
-    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, .data.fd = ticket->fd};
-
-    /* Each time: after a plain close() the number may be another file's, and only the kernel knows. */
-    if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ticket->fd, &event) < 0 && errno != EEXIST)
-        return -errno;
 
     atomic_fetch_add_explicit(&waiter_count, 1, memory_order_relaxed);
     int r = waitq_wait(&state->edges[ticket->direction], ticket->edges,
@@ -73,10 +80,63 @@ int netpoll_wait(struct fd_ticket *ticket, int64_t deadline)
     return r == -EAGAIN ? 0 : r;
 }
 
-static void announce_edge(struct fd_state *state, enum direction direction, struct glist *gs)
+int netpoll_wait(struct fd_ticket *ticket, int64_t deadline)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, .data.fd = ticket->fd};
+
+    /* Each time: after a plain close() the number may be another file's, and only the kernel knows. */
+    if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ticket->fd, &event) < 0 && errno != EEXIST)
+        return -errno;
+
+    int r = await_edge(ticket, deadline);
+    return r < 0 ? r : 0;
+}
+
+int netpoll_wait_on_guess(struct fd_ticket *ticket, int64_t deadline)
+{
+    struct m *m = runtime_enter();
+
+    /* With nothing else to run, the next poll would come before any reply could. */
+    bool noted = p_backlog(m->p) > 0;
+    if (noted) {
+        spin_lock(&guesses.lock);
+        noted = guesses.made - guesses.checked < MAX_GUESSES;
+        if (noted)
+            guesses.ring[guesses.made++ % MAX_GUESSES] = (struct guess){ticket->fd, ticket->edges};
+        store_relaxed(&guesses.any, true);
+        spin_unlock(&guesses.lock);
+    }
+    runtime_leave(m);
+    return noted ? await_edge(ticket, deadline) : GUESS_LAPSED;
+}
+
+static void announce(struct fd_state *state, enum direction direction, int token, struct glist *gs)
 {
     atomic_fetch_add(&state->edges[direction], 1);
-    waitq_collect(&state->edges[direction], SIZE_MAX, 0, gs);
+    waitq_collect(&state->edges[direction], SIZE_MAX, token, gs);
+}
+
+static void announce_edge(struct fd_state *state, enum direction direction, struct glist *gs)
+{
+    announce(state, direction, 0, gs);
+}
+
+/* Wakes the readers whose guesses date from before the last poll, or all of them, if no edge has come. */
+static void check_guesses(bool all, struct woken *woken)
+{
+    if (!load_relaxed(&guesses.any))
+        return;
+    spin_lock(&guesses.lock);
+    for (uint32_t end = all ? guesses.made : guesses.made_by_last_poll; guesses.checked != end;) {
+        struct guess guess = guesses.ring[guesses.checked++ % MAX_GUESSES];
+        struct fd_state *state = netpoll_state(guess.fd);
+
+        if (load_relaxed(&state->edges[FOR_READING]) == guess.edges)
+            announce(state, FOR_READING, GUESS_LAPSED, &woken->gs);
+    }
+    guesses.made_by_last_poll = guesses.made;
+    store_relaxed(&guesses.any, guesses.checked != guesses.made);
+    spin_unlock(&guesses.lock);
 }
 
 void netpoll_forget(int fd)
@@ -86,6 +146,7 @@ void netpoll_forget(int fd)
     struct glist gs = {0};
 
     store_relaxed(&state->hint, FD_UNKNOWN);
+    store_relaxed(&state->wrote_last, false);
     atomic_fetch_add(&state->closes, 1);
     announce_edge(state, FOR_READING, &gs);
     announce_edge(state, FOR_WRITING, &gs);
@@ -121,8 +182,11 @@ static void poll_events(int timeout, struct woken *woken)
 
 void netpoll_check(struct woken *woken)
 {
+    size_t before = woken->gs.length;
+
     if (netpoll_waiter_count() > 0 && !load_relaxed(&sched.poller))
         poll_events(0, woken);
+    check_guesses(woken->gs.length == before, woken);
 }
 
 void netpoll_check_if_neglected(struct woken *woken)
@@ -134,7 +198,8 @@ void netpoll_check_if_neglected(struct woken *woken)
 
 void netpoll_block(struct woken *woken)
 {
-    poll_events(-1, woken);
+    check_guesses(true, woken);
+    poll_events(woken->gs.head ? 0 : -1, woken);
 }
 
 void netpoll_set_deadline(int64_t deadline)

@@ -19,7 +19,10 @@ enum fd_hint {
 struct fd_state {
     _Atomic uint32_t edges[2]; /* by direction; goroutines wait on these words */
     _Atomic uint32_t closes;
-    _Atomic uint32_t hint;
+    _Atomic uint8_t hint;
+    /* For guessing that a reply has not come yet; see io.c. */
+    _Atomic bool wrote_last, replies_are_late;
+    _Atomic uint16_t edges_at_read;
 };
 
 int netpoll_init(void);
@@ -37,6 +40,9 @@ struct fd_ticket netpoll_ticket(int fd, enum direction direction);
 /* Waits, from outside the runtime, until another attempt is worth making, and renews the ticket. -EPERM if
  * the descriptor cannot be polled, as a regular file cannot; -EBADF after gmp_close(). */
 int netpoll_wait(struct fd_ticket *ticket, int64_t deadline);
+/* The same for a reader that has made no attempt, on a guess that nothing has come; this makes no system call.
+ * Returns 1 if the next two polls, or one that finds nothing, bring no news, so that it should try after all. */
+int netpoll_wait_on_guess(struct fd_ticket *ticket, int64_t deadline);
 /* Fails the waits on a descriptor that is being closed. */
 void netpoll_forget(int fd);
 int netpoll_waiter_count(void);
