@@ -197,8 +197,8 @@ static ssize_t attempt(struct request *request, enum direction direction)
     return is_ready(request->fd, direction) ? block_on(blocking, request) : -EAGAIN;
 }
 
-/* Right after a request, a read finds nothing, and so wastes two system calls. If it did last time, and no edge has
- * come since, wait first. Returns 1 if a wait has not shown whether that was right. */
+/* Right after a request, a read finds nothing, and so wastes two system calls. If it did last time, and no
+ * edge has come since, wait first. Returns 1 if a wait has not shown whether that was right. */
 static int wait_for_likely_reply(struct fd_state *state, struct fd_ticket *ticket, int64_t deadline)
 {
     /* A deadline could pass before the attempt, with data there all along. */

@@ -230,6 +230,38 @@ static void test_connect_waits_for_room_in_a_unix_backlog(void)
         CHECK_IS(gmp_accept(listener, NULL, NULL), >=, 0);
 }
 
+/* Lockstep teaches the runtime to wait before reading. Then the data is there already, with no edge to come.
+ */
+static void read_ahead_now_and_then(long i)
+{
+    int fd = dial();
+
+    for (long round = 0; round < 60; round++) {
+        long sent[2] = {i, round}, received;
+        size_t count = round % 5 == 4 ? 2 : 1;
+
+        CHECK_OK(gmp_write_all(fd, sent, count * sizeof *sent));
+        for (size_t k = 0; k < count; k++) {
+            CHECK_EQ(gmp_write(fd, "", 0), 0);
+            CHECK_EQ(gmp_read_full(fd, &received, sizeof received), sizeof received);
+            CHECK_EQ(received, sent[k]);
+        }
+    }
+    CHECK_OK(gmp_close(fd));
+}
+
+static void test_data_left_in_a_socket_is_read_after_a_write(void)
+{
+    enum { CLIENTS = 20 };
+
+    bind_loopback();
+    CHECK_OK(listen(listener, CLIENTS));
+    fan_out(CLIENTS, read_ahead_now_and_then);
+    for (int i = 0; i < CLIENTS; i++)
+        CHECK_OK(gmp_go(echo, (void *)(intptr_t)gmp_accept(listener, NULL, NULL)));
+    join();
+}
+
 static void test_name_lookup_gives_addresses_or_enoent(void)
 {
     const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
@@ -254,6 +286,7 @@ int main(int argc, char **argv)
         SCENARIO(test_one_write_serves_several_readers),
         SCENARIO(test_ready_socket_is_noticed_while_every_p_is_busy, .options.procs = 1),
         SCENARIO(test_connect_waits_for_room_in_a_unix_backlog),
+        SCENARIO(test_data_left_in_a_socket_is_read_after_a_write),
         SCENARIO(test_name_lookup_gives_addresses_or_enoent),
     };
 
