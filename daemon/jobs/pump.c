@@ -16,6 +16,9 @@
 #define FASTEST_EXPIRY_NS (100 * NS_PER_MS)
 #define SLOWEST_EXPIRY_NS (10 * NS_PER_SECOND)
 
+/* How long the counts may lag behind what other daemons have announced. */
+#define MAX_STALENESS_NS (250 * NS_PER_MS)
+
 static void *serve_rounds(void *context)
 {
     struct jobs *jobs = context;
@@ -288,22 +291,27 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
     on_look_timer(loop, timer, events);
 }
 
+/* If every daemon looked at each commit of every other, the store's load would grow with their square. */
 static void on_store_changed(struct ev_loop *loop, ev_async *watcher, int events)
 {
     struct jobs *jobs = watcher->data;
+    unsigned news = atomic_exchange(&jobs->news, 0);
+    bool has_room = jobs->running_load.jobs + jobs->held_load.jobs < jobs->capacity.slots;
 
     (void)loop, (void)events;
-    jobs->heartbeat |= atomic_exchange(&jobs->cancellations_announced, false);
+    jobs->heartbeat |= news >> NEWS_CANCELLATIONS & 1;
     calls_poll_watchers(jobs);
-    jobs_look(jobs);
+    if (jobs->heartbeat || !TAILQ_EMPTY(&jobs->watchers) || (has_room && news >> NEWS_JOBS & 1))
+        jobs_look(jobs);
+    else
+        jobs_flush_within(jobs, MAX_STALENESS_NS);
 }
 
-static void tell_store_changed(void *context, bool cancellations)
+static void tell_store_changed(void *context, enum store_news news)
 {
     struct jobs *jobs = context;
 
-    if (cancellations)
-        atomic_store(&jobs->cancellations_announced, true);
+    atomic_fetch_or(&jobs->news, 1u << news);
     ev_async_send(jobs->loop, &jobs->store_changed);
 }
 

@@ -86,7 +86,7 @@ struct jobs {
     int64_t launched_at;
     int64_t transaction_ns; /* how long they have lately taken */
     ev_async round_done, store_changed;
-    atomic_bool cancellations_announced; /* by the store, from its own thread */
+    atomic_uint news; /* 1 << enum store_news for each that the store has told of, from its own thread */
     bool busy;
 
     /* As of the last transaction. */

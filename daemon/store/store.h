@@ -135,6 +135,9 @@ struct store_node {
 /* Frees a buffer of them. */
 void store_nodes_free(struct buffer *nodes);
 
+/* What another daemon or an application has done. A later one implies the earlier. */
+enum store_news { NEWS_NONE, NEWS_RESULTS, NEWS_JOBS, NEWS_CANCELLATIONS };
+
 struct store;
 
 struct store_ops {
@@ -213,7 +216,7 @@ struct store {
 
     /* Set by the caller before the first transaction. A shared store calls it, from any thread, when another
      * daemon or an application has added ready jobs, finished some or asked for a cancellation. */
-    void (*changed)(void *context, bool cancellations);
+    void (*changed)(void *context, enum store_news news);
     void *changed_context;
 };
 

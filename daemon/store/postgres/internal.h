@@ -17,9 +17,6 @@ struct pg_address {
     char *url, *password_file;
 };
 
-/* What a transaction has done that other daemons must hear of. A later one implies the earlier. */
-enum pg_news { NEWS_NONE, NEWS_JOBS, NEWS_CANCELLATIONS };
-
 enum { PG_STATEMENTS = 64, PG_PARAMETERS = 48 };
 
 struct pg_store {
@@ -41,7 +38,7 @@ struct pg_store {
     /* The transaction. */
     bool in_transaction, wrote;
     int64_t serial, now;
-    enum pg_news news;
+    enum store_news news;
     size_t dead_rows; /* left behind since the last vacuum was asked for */
     bool in_doubt;    /* nobody knows whether transaction `serial` was committed */
 };
@@ -51,7 +48,7 @@ static inline struct pg_store *pg_store_of(struct store *store)
     return (struct pg_store *)store;
 }
 
-static inline void pg_announce(struct store *store, enum pg_news news)
+static inline void pg_announce(struct store *store, enum store_news news)
 {
     if (pg_store_of(store)->news < news)
         pg_store_of(store)->news = news;

@@ -13,8 +13,12 @@
 
 enum { RECONNECT_INTERVAL_MS = 500 };
 
-/* Every call costs the database a transaction, so a busy cluster's news is gathered for this long. */
+/* A call may cost the database a transaction, so a busy cluster's news is gathered for this long. */
 enum { GATHER_MS = 5 };
+
+/* An application's notification also stands for commits that are about to finish: see gmpd.announce(). It is
+ * repeated after each of these pauses, from the last. */
+static const int ECHO_MS[] = {150, 30, 3};
 
 /* Vacuuming reads every index, so it takes longer as the table grows. Rest this many times as long. */
 enum { VACUUM_REST = 10 };
@@ -24,6 +28,7 @@ struct pg_listener {
     pthread_t thread;
     int stop_fd, vacuum_fd;
     PGconn *listening, *vacuuming;
+    size_t echoes;
     int64_t vacuum_began_at, next_vacuum_at;
 };
 
@@ -41,18 +46,24 @@ static PGconn *connect_and_send(struct pg_listener *listener, const char *sql)
 }
 
 /* A payload is the sender's `writer` and its news, or empty from an application. */
-static enum pg_news news_in(const struct pg_listener *listener, const char *payload)
+static enum store_news news_in(struct pg_listener *listener, const char *payload)
 {
     char *rest;
 
+    if (!payload[0]) {
+        listener->echoes = ARRAY_SIZE(ECHO_MS);
+        return NEWS_JOBS;
+    }
     if (strtoll(payload, &rest, 10) == listener->store->writer)
         return NEWS_NONE;
-    return strtol(rest, NULL, 10) == NEWS_CANCELLATIONS ? NEWS_CANCELLATIONS : NEWS_JOBS;
+
+    long news = strtol(rest, NULL, 10);
+    return news == NEWS_RESULTS || news == NEWS_CANCELLATIONS ? (enum store_news)news : NEWS_JOBS;
 }
 
-static enum pg_news read_news(struct pg_listener *listener)
+static enum store_news read_news(struct pg_listener *listener)
 {
-    enum pg_news news = NEWS_NONE;
+    enum store_news news = NEWS_NONE;
 
     if (!PQconsumeInput(listener->listening)) {
         PQfinish(TAKE_PTR(listener->listening));
@@ -64,7 +75,7 @@ static enum pg_news read_news(struct pg_listener *listener)
         PQclear(result);
     }
     for (PGnotify *notification; (notification = PQnotifies(listener->listening));) {
-        enum pg_news told = news_in(listener, notification->extra);
+        enum store_news told = news_in(listener, notification->extra);
 
         news = told > news ? told : news;
         PQfreemem(notification);
@@ -109,15 +120,20 @@ static void *listen_until_stopped(void *context)
             [NEWS] = {PQsocket(listener->listening), POLLIN, 0},
             [VACUUM] = {listener->vacuuming ? PQsocket(listener->vacuuming) : listener->vacuum_fd, POLLIN, 0},
         };
-        poll(watched, WATCHED, listener->listening ? -1 : RECONNECT_INTERVAL_MS);
+        int timeout_ms = listener->listening ? -1 : RECONNECT_INTERVAL_MS;
+        if (listener->echoes > 0)
+            timeout_ms = ECHO_MS[listener->echoes - 1];
+
+        bool echo = poll(watched, WATCHED, timeout_ms) == 0 && listener->echoes > 0;
+        listener->echoes -= echo;
         if (watched[STOP].revents)
             return NULL;
         if (watched[VACUUM].revents)
             (listener->vacuuming ? follow_vacuum : start_vacuum)(listener);
 
-        enum pg_news news = watched[NEWS].revents ? read_news(listener) : NEWS_NONE;
-        if (news != NEWS_NONE) {
-            store->changed(store->changed_context, news == NEWS_CANCELLATIONS);
+        enum store_news news = watched[NEWS].revents ? read_news(listener) : NEWS_NONE;
+        if (news != NEWS_NONE || echo) {
+            store->changed(store->changed_context, echo ? NEWS_JOBS : news);
             poll(&watched[STOP], 1, GATHER_MS);
         }
     }

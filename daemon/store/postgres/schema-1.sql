@@ -78,7 +78,8 @@ CREATE TABLE gmpd.counts (
     failed bigint NOT NULL DEFAULT 0,
     cancelled bigint NOT NULL DEFAULT 0,
     scope smallint NOT NULL, -- 0 for a queue, 1 for a batch
-    name bytea NOT NULL
+    name bytea NOT NULL,
+    enqueued boolean NOT NULL DEFAULT false -- by an application
 ) WITH (fillfactor = 50, vacuum_index_cleanup = on, vacuum_truncate = off);
 CREATE INDEX counts_name ON gmpd.counts (scope, name) WITH (deduplicate_items = off);
 
@@ -231,12 +232,24 @@ BEGIN
         END IF;
     END LOOP;
 
-    INSERT INTO gmpd.counts (scope, name, ready, delayed)
-    SELECT scope, name, (job.phase = 1)::integer, (job.phase = 2)::integer
+    INSERT INTO gmpd.counts (scope, name, ready, delayed, enqueued)
+    SELECT scope, name, (job.phase = 1)::integer, (job.phase = 2)::integer, scope = 0
     FROM (VALUES (0, job.queue), (1, job.batch)) AS names (scope, name) WHERE name IS NOT NULL;
-    PERFORM pg_notify('gmpd', '');
     RETURN job.id;
 END $$;
+
+-- Transactions that notify take turns at syncing their commits. So of those that commit together only one
+-- does, and the daemons look again a little later for the rest.
+CREATE FUNCTION gmpd.announce() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_catalog.pg_try_advisory_xact_lock(x'676d7064'::integer, 1) THEN
+        NOTIFY gmpd;
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE CONSTRAINT TRIGGER announce AFTER INSERT ON gmpd.counts INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.enqueued) EXECUTE FUNCTION gmpd.announce();
 
 REVOKE ALL ON FUNCTION gmpd.enqueue, gmpd.tally FROM PUBLIC;
 

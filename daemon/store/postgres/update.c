@@ -62,7 +62,7 @@ int pg_update(struct store *store, struct job *const *jobs, size_t count, bool *
         if (jobs[i]->status.cancelling)
             pg_announce(store, NEWS_CANCELLATIONS);
         else if (jobs[i]->status.phase != PHASE_RUNNING)
-            pg_announce(store, NEWS_JOBS);
+            pg_announce(store, job_phase_is_final(jobs[i]->status.phase) ? NEWS_RESULTS : NEWS_JOBS);
     }
 
     /* A statement does not see its own changes, so each job that takes a key back needs its own. */

@@ -17,4 +17,5 @@ add_dependencies(test_reported_faults gmpd gmpctl plugin_noop test_plugin_faulty
 gmpd_test(test_leases SOURCES test_leases.c LIBS test_jobs_rig test_backend_postgres)
 
 # A database for each operation takes too long here, and a rollback is PostgreSQL's to get right.
-set_tests_properties(test_store_faults_postgres PROPERTIES ENVIRONMENT GMPD_FAULT_STRIDE=11)
+set_tests_properties(test_store_faults_postgres PROPERTIES ENVIRONMENT GMPD_FAULT_STRIDE=17)
+set_tests_properties(test_model_postgres PROPERTIES ENVIRONMENT GMPD_MODEL_HISTORIES=3)

@@ -14,3 +14,4 @@ endfunction()
 
 gmpd_store_test(test_store)
 gmpd_test(test_sqlite_file SOURCES test_sqlite_file.c LIBS test_backend_sqlite)
+gmpd_test(test_postgres_store SOURCES test_postgres.c LIBS test_backend_postgres)
