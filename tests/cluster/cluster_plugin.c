@@ -1,0 +1,48 @@
+/* cluster_plugin.c: jobs that show where they ran, and that a test can catch in the act. */
+#include <gmpd/plugin.h>
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char *home_file(gmpd_job *job, const char *name)
+{
+    char path[4096];
+
+    snprintf(path, sizeof path, "%s/%s", gmpd_setting(gmpd_job_plugin(job), "home", ""), name);
+    return gmpd_strdup(job, path);
+}
+
+/* Prints its argument. The first to find "trap" in its daemon's home renames it to "caught", and stays until
+ * that is gone. */
+static int mark(gmpd_job *job, int argc, char **argv)
+{
+    const char *caught = home_file(job, "caught");
+
+    gmpd_printf(job, "%s\n", argv[argc - 1]);
+    if (rename(home_file(job, "trap"), caught) == 0)
+        while (access(caught, F_OK) == 0 && gmp_sleep(10 * GMP_MILLISECOND) == 0)
+            continue;
+    return 0;
+}
+GMPD_PLUGIN("mark", mark);
+
+static int64_t thread_cpu_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 * GMP_MILLISECOND + now.tv_nsec;
+}
+
+/* Uses 10 ms of CPU, and prints its daemon's home. */
+static int burn(gmpd_job *job, int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    for (int64_t end = thread_cpu_ns() + 10 * GMP_MILLISECOND; thread_cpu_ns() < end;)
+        for (volatile int i = 0; i < 10000; i++)
+            continue;
+    gmpd_printf(job, "%s\n", home_file(job, ""));
+    return 0;
+}
+GMPD_PLUGIN("burn", burn);

@@ -1,0 +1,183 @@
+/* What users see of daemons that share a PostgreSQL store. */
+#include "tests/cluster/cluster.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/cleanup.h"
+
+static size_t count_nodes(const struct test_daemon *daemon)
+{
+    return json_array_size(gmpctl_json(daemon, "nodes", "--json"));
+}
+
+static void test_job_is_reached_through_any_daemon_also_after_its_own_is_gone(void **state)
+{
+    struct test_daemon *front = cluster_start_daemon(""), *runner = cluster_start_daemon("");
+
+    (void)state;
+    assert_contains(gmpctl_ok(front, "drain"), "this daemon");
+    WAIT_UNTIL(count_nodes(front) == 2);
+    assert_string_equal(gmpctl_ok(front, "run", "mark", "elsewhere"), "elsewhere");
+
+    cluster_set_trap(runner);
+    const char *caught = gmpctl_ok(front, "submit", "mark", "caught");
+    const char *child = gmpctl_ok(front, "submit", "--after", caught, "noop");
+    WAIT_UNTIL(cluster_has_caught(runner));
+    gmpctl_ok(front, "cancel", caught);
+    assert_int_equal(gmpctl(front, "wait", caught, child).exit_code, 1);
+
+    assert_int_equal(test_daemon_stop(runner, SIGTERM), 0);
+    assert_int_equal(count_nodes(front), 1);
+    assert_true(test_job_is(front, caught, "cancelled") && test_job_is(front, child, "cancelled"));
+    assert_string_equal(gmpctl_ok(front, "logs", caught), "caught");
+    assert_contains(gmpctl_ok(front, "pause"), "all daemons");
+}
+
+static void test_application_enqueues_but_runs_commands_only_where_allowed(void **state)
+{
+    struct test_daemon *strict = cluster_start_daemon("");
+    const char *command =
+        test_sql(NULL, "SELECT gmpd.enqueue('exec', ARRAY['sh', '-c', 'echo $A $0; cat; pwd', "
+                       "'it''s é'], env => '{A=1}', input => 'in ', directory => '/usr')");
+    const char *plugin = test_sql(NULL, "SELECT gmpd.enqueue('mark', '{later}', delay => '50 ms')");
+
+    (void)state;
+    gmpctl_ok(strict, "wait", plugin);
+    assert_string_equal(gmpctl_ok(strict, "logs", plugin), "later");
+    assert_true(test_job_is(strict, command, "queued"));
+    assert_contains(gmpctl(strict, "submit", "exec", "true").err, "allow_exec");
+
+    cluster_start_daemon("allow_exec: true\n");
+    gmpctl_ok(strict, "wait", command);
+    assert_string_equal(gmpctl_ok(strict, "logs", command), "1 it's é\nin /usr");
+}
+
+static void test_each_cron_firing_makes_one_job_however_many_daemons_have_it(void **state)
+{
+    const char *yaml = "schedules:\n  tick: {cron: \"@every 1s\", type: noop}\n";
+    time_t began = time(NULL);
+
+    (void)state;
+    for (int i = 0; i < 3; i++)
+        cluster_start_daemon(yaml);
+    WAIT_UNTIL(test_sql_number("SELECT count(*) FROM gmpd.job_states") >= 3);
+
+    long long firings = test_sql_number("SELECT count(*) FROM gmpd.job_states");
+    assert_true(firings <= time(NULL) + 1 - began);
+}
+
+static void test_daemons_given_the_same_work_at_once_store_it_once(void **state)
+{
+    struct test_daemon *daemons[] = {cluster_start_daemon(""), cluster_start_daemon("")};
+    struct test_process first = cluster_submit(daemons[0], "noop", 1, 3000);
+    struct test_process second = cluster_submit(daemons[1], "noop", 1, 3000);
+
+    (void)state;
+    assert_string_equal(cluster_finish(first), cluster_finish(second));
+    gmpctl_ok(daemons[0], "wait", "--all");
+    assert_int_equal(test_sql_number("SELECT count(*) FROM gmpd.jobs"), 3000);
+}
+
+static void test_request_that_loses_a_deadlock_is_tried_again(void **state)
+{
+    struct test_daemon *daemon = cluster_start_daemon("");
+    const char *first = gmpctl_ok(daemon, "submit", "--delay", "1h", "noop");
+    const char *second = gmpctl_ok(daemon, "submit", "--delay", "1h", "noop");
+    struct test_command command = gmpctl_command(daemon, ARGV("cancel", "--json", first, second));
+    PGconn *rival = test_postgres_connect();
+
+    (void)state;
+    test_sql(rival, "SET deadlock_timeout = '1h'; BEGIN; LOCK gmpd.edges");
+    struct test_process cancel = test_spawn(&command);
+    WAIT_UNTIL(test_sql_number("SELECT count(*) FROM pg_locks WHERE NOT granted") > 0);
+    test_sql(rival, "SELECT FROM gmpd.jobs FOR UPDATE; COMMIT");
+    PQfinish(rival);
+    assert_int_equal(test_json_integer(test_parse_json(cluster_finish(cancel)), "changed"), 2);
+    assert_true(test_job_is(daemon, first, "cancelled") && test_job_is(daemon, second, "cancelled"));
+}
+
+static int http_status(int port, const char *path)
+{
+    struct test_result result = test_shell("exec 3<>/dev/tcp/127.0.0.1/%d; printf 'GET %s "
+                                           "HTTP/1.0\\r\\n\\r\\n' >&3; read -r _ code _ <&3; echo $code",
+                                           port, path);
+
+    return (int)strtol(result.out, NULL, 10);
+}
+
+static void test_outage_makes_a_daemon_unready_and_stops_its_jobs_but_does_not_end_it(void **state)
+{
+    int port = test_free_port();
+    struct test_daemon *daemon = cluster_start_daemon(test_format("lease: 2s\nhttp: 127.0.0.1:%d\n", port));
+
+    (void)state;
+    cluster_set_trap(daemon);
+    const char *id = gmpctl_ok(daemon, "submit", "mark", "again");
+    WAIT_UNTIL(cluster_has_caught(daemon) && http_status(port, "/readyz") == 200);
+
+    test_postgres_stop(SIGINT);
+    WAIT_UNTIL(http_status(port, "/readyz") == 503);
+    WAIT_UNTIL(strstr(test_daemon_log(daemon), "could not renew the lease"));
+    assert_int_equal(http_status(port, "/healthz"), 200);
+
+    test_postgres_start();
+    WAIT_UNTIL(http_status(port, "/readyz") == 200);
+    gmpctl_ok(daemon, "wait", id);
+    assert_int_equal(test_json_integer(gmpctl_json(daemon, "show", "--json", id), "attempts"), 1);
+    assert_string_equal(gmpctl_ok(daemon, "logs", id), "again");
+}
+
+static void test_password_from_any_source_works_and_is_never_shown(void **state)
+{
+    const struct test_postgres *server = test_postgres();
+    const char *saved = test_format("%s/password", test_scratch_dir());
+    const char *with_password =
+        test_format("postgresql://gmpd:%s@127.0.0.1:%d/postgres", server->password, server->port);
+    const char *const *sources[] = {
+        ARGV(test_format("GMPD_STORE=%s", with_password)),
+        ARGV(test_format("GMPD_STORE=%s", server->url), test_format("PGPASSWORD=%s", server->password)),
+        ARGV(test_format("GMPD_STORE=%s", server->url), test_format("GMPD_STORE_PASSWORD_FILE=%s", saved)),
+    };
+
+    (void)state;
+    test_write_file(saved, test_format("\xef\xbb\xbf%s\r\n", server->password));
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+        struct test_daemon *daemon = cluster_new_daemon("");
+
+        test_write_file(daemon->config_file, "log_level: debug\nallow_exec: true\n");
+        daemon->env = sources[i];
+        test_daemon_start(daemon);
+        assert_null(strstr(gmpctl_ok(daemon, "run", "exec", "env"), server->password));
+        assert_null(strstr(gmpctl_ok(daemon, "status", "--json", "--detail"), server->password));
+        assert_int_equal(test_daemon_stop(daemon, SIGTERM), 0);
+        assert_null(strstr(test_daemon_log(daemon), server->password));
+    }
+}
+
+static void test_sqlite_daemon_does_not_load_libpq(void **state)
+{
+    struct test_daemon *daemon = *state;
+    const char *maps = test_read_file(test_format("/proc/%d/maps", daemon->process.pid), NULL);
+
+    assert_contains(maps, "libsqlite3");
+    assert_null(strstr(maps, "libpq"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cluster_test(test_job_is_reached_through_any_daemon_also_after_its_own_is_gone),
+        cluster_test(test_application_enqueues_but_runs_commands_only_where_allowed),
+        cluster_test(test_each_cron_firing_makes_one_job_however_many_daemons_have_it),
+        cluster_test(test_daemons_given_the_same_work_at_once_store_it_once),
+        cluster_test(test_request_that_loses_a_deadlock_is_tried_again),
+        cluster_test(test_outage_makes_a_daemon_unready_and_stops_its_jobs_but_does_not_end_it),
+        cluster_test(test_password_from_any_source_works_and_is_never_shown),
+        daemon_test(test_sqlite_daemon_does_not_load_libpq),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,181 @@
+/* Three daemons work through one queue while they and their database fail, and share it by their quotas.
+ * GMPD_CLUSTER_JOBS and GMPD_CLUSTER_LEASE (seconds) set the size of the first test. */
+#include "tests/cluster/cluster.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/support/cgroup.h"
+
+enum { DAEMONS = 3, CHUNKS = 20 };
+
+static struct test_daemon *start_under_quota(const char *yaml, double cpus, bool enforced)
+{
+    struct test_daemon *daemon = cluster_new_daemon(yaml);
+
+    if (enforced) {
+        struct test_cgroup *group = test_cgroup_create();
+
+        test_cgroup_set_quota(group, cpus);
+        /* So that it gets its quota on a busy machine too. */
+        bool v1 = group->version == 1;
+        test_write_file(test_format("%s/cpu.%s", group->dir, v1 ? "shares" : "weight"),
+                        v1 ? "262144" : "10000");
+        daemon->prepare = test_cgroup_enter;
+        daemon->prepare_arg = group;
+    }
+    test_daemon_start(daemon);
+    return daemon;
+}
+
+struct feed {
+    struct test_daemon *daemon;
+    long submitted, chunk;
+};
+
+static struct test_process feed_more(struct feed *feed)
+{
+    feed->submitted += feed->chunk;
+    return cluster_submit(feed->daemon, "mark", feed->submitted - feed->chunk + 1, feed->submitted);
+}
+
+static void feed_until(struct feed *feed, long total)
+{
+    while (feed->submitted < total)
+        cluster_finish(feed_more(feed));
+}
+
+/* So that the fault meets a daemon that is running jobs. */
+static void feed_until_caught(struct feed *feed, const struct test_daemon *daemon)
+{
+    cluster_set_trap(daemon);
+    WAIT_UNTIL(cluster_finish(feed_more(feed)) && cluster_has_caught(daemon));
+}
+
+/* Of the daemon that was started in that place. */
+static long long node_of(const struct test_daemon *any, int place)
+{
+    WAIT_UNTIL(json_array_size(gmpctl_json(any, "nodes", "--json")) == DAEMONS);
+    return test_sql_number("SELECT id FROM gmpd.nodes ORDER BY started_at OFFSET %d", place);
+}
+
+static bool holds_jobs(long long node)
+{
+    return test_sql_number("SELECT count(*) FROM gmpd.job_states WHERE state = 'running' AND node = %lld",
+                           node);
+}
+
+static void record_every_result(void)
+{
+    test_sql(NULL, "CREATE TABLE gmpd.results (id bigint); GRANT ALL ON gmpd.results TO gmpd;"
+                   "CREATE FUNCTION gmpd.note() RETURNS trigger LANGUAGE plpgsql AS "
+                   "'BEGIN INSERT INTO gmpd.results VALUES (NEW.id); RETURN NULL; END';"
+                   "CREATE TRIGGER note AFTER UPDATE ON gmpd.jobs FOR EACH ROW WHEN (NEW.phase >= 5) "
+                   "EXECUTE FUNCTION gmpd.note()");
+}
+
+static void assert_each_job_has_one_result(const struct test_daemon *daemon, long count)
+{
+    char *output = gmpctl_ok(daemon, "logs", "--batch", "all");
+
+    for (long number = 1; number <= count; number++)
+        assert_int_equal(strtol(output, &output, 10), number);
+    assert_string_equal(output, "");
+    assert_int_equal(test_sql_number("SELECT count(*) FROM gmpd.jobs"), count);
+    assert_int_equal(test_sql_number("SELECT count(*) FROM gmpd.results"), count);
+    assert_int_equal(test_sql_number("SELECT count(DISTINCT id) FROM gmpd.results"), count);
+    assert_int_equal(
+        test_sql_number("SELECT count(*) FROM gmpd.job_states WHERE state = 'succeeded' AND attempts = 1"),
+        count);
+    WAIT_UNTIL(test_daemon_status(daemon, "jobs.succeeded") == count);
+    assert_int_equal(test_daemon_status(daemon, "jobs.queued") + test_daemon_status(daemon, "jobs.running"),
+                     0);
+}
+
+static void test_no_job_is_lost_or_recorded_twice_through_a_kill_a_freeze_and_a_database_crash(void **state)
+{
+    long total = test_setting("GMPD_CLUSTER_JOBS", 4000);
+    const char *yaml = test_format("lease: %lds\n", test_setting("GMPD_CLUSTER_LEASE", 3));
+    bool quotas = geteuid() == 0;
+    struct test_daemon *killed = start_under_quota(yaml, 0.5, quotas);
+    struct test_daemon *frozen = start_under_quota(yaml, 1, quotas);
+    struct feed feed = {start_under_quota(yaml, 1.5, quotas), .chunk = total / CHUNKS};
+    long long killed_node = node_of(killed, 0), frozen_node = node_of(frozen, 1);
+
+    (void)state;
+    record_every_result();
+    feed_until(&feed, total / 5);
+    feed_until_caught(&feed, killed);
+    test_daemon_stop(killed, SIGKILL);
+
+    /* Its worker goes on, and finishes the job that is about to be taken from it. */
+    feed_until(&feed, total * 2 / 5);
+    feed_until_caught(&feed, frozen);
+    kill(frozen->process.pid, SIGSTOP);
+    cluster_release(frozen);
+    feed_until(&feed, total * 3 / 5);
+    WAIT_UNTIL(!holds_jobs(killed_node) && !holds_jobs(frozen_node));
+    kill(frozen->process.pid, SIGCONT);
+
+    feed_until_caught(&feed, frozen);
+    struct test_process submission = feed_more(&feed);
+    test_postgres_stop(SIGQUIT);
+    cluster_release(frozen);
+    test_postgres_start();
+    /* It is refused if recovery outlasts its patience; giving a batch again adds only what is missing. */
+    if (test_finish(&submission).exit_code != 0) {
+        WAIT_UNTIL(gmpctl(feed.daemon, "resume").exit_code == 0);
+        feed.submitted -= feed.chunk;
+    }
+
+    feed_until(&feed, total);
+    gmpctl_ok(frozen, "wait", "--all");
+    assert_each_job_has_one_result(frozen, feed.submitted);
+    assert_true(test_sql_number("SELECT count(*) FROM gmpd.jobs WHERE suspicions > 0") >= 2);
+}
+
+static long count_lines(const char *text, const char *line)
+{
+    long count = 0;
+
+    for (; (text = strstr(text, line)); text++)
+        count++;
+    return count;
+}
+
+/* Quotas bind only while together they leave CPUs idle. */
+static void test_cpu_bound_jobs_divide_by_quota(void **state)
+{
+    static const double quotas[DAEMONS] = {0.1, 0.2, 0.3};
+    long total = test_setting("GMPD_CLUSTER_BURNS", 360);
+    struct test_daemon *daemons[DAEMONS];
+
+    (void)state;
+    for (size_t i = 0; i < DAEMONS; i++)
+        daemons[i] = start_under_quota("", quotas[i], true);
+    cluster_finish(cluster_submit(daemons[DAEMONS - 1], "burn", 1, total));
+    WAIT_UNTIL(test_sql_number("SELECT ready + running FROM gmpd.backlog") == 0);
+
+    const char *homes = gmpctl_ok(daemons[0], "logs", "--batch", "all");
+    for (size_t i = 0; i < DAEMONS; i++) {
+        long ran = count_lines(homes, test_format("%s/", daemons[i]->dir));
+        double share = (double)total * quotas[i] / (quotas[0] + quotas[1] + quotas[2]);
+
+        printf("a quota of %.1f ran %ld jobs, for a share of %.0f\n", quotas[i], ran, share);
+        assert_in_range(ran, share * 0.85, share * 1.15);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cluster_test(test_no_job_is_lost_or_recorded_twice_through_a_kill_a_freeze_and_a_database_crash),
+        cluster_test(test_cpu_bound_jobs_divide_by_quota),
+    };
+
+    cmocka_set_test_filter(getenv("GMPD_TEST_ONLY"));
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
