@@ -2,6 +2,7 @@
 # The manifests of packaging/k8s under a real kubelet.
 source ./lib.sh
 source ./cluster.sh
+source ./postgresql.sh
 PATIENCE=300 POLL=2
 
 diagnose() {
@@ -97,6 +98,10 @@ check_image_with_an_added_plugin_runs_it() {
         kubectl apply -f -
     eventually kubectl wait --for condition=Complete job/hello
     says '^hello pod$' kubectl logs job/hello
+}
+
+check_two_replicas_drain_one_queue_through_a_rolling_update() {
+    roll_two_replicas
 }
 
 run_checks

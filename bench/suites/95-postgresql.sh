@@ -1,0 +1,139 @@
+# Daemons on a PostgreSQL store, and what they cost the database.
+# shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with bench/run and lib/
+
+suite postgresql daemon pg-noop pg-cluster pg-enqueue pg-latency pg-cost pg-idle
+
+suite_postgresql() {
+    begin_daemon_suite
+    start_postgres
+    table PostgreSQL "The server is on this machine, with its default settings: every commit is synced. The peer is the \
+usual queue table under pgbench with 8 clients: INSERT, claim with SKIP LOCKED, and record the result, a commit each." \
+        Work Unit "gmpd's" "Peer's" 'gmpd ÷ peer'
+    each_row "$@"
+}
+
+# It listens on a Unix socket that only its own user and ours can reach.
+start_postgres() {
+    local bins=(/usr/lib/postgresql/*/bin) as=()
+    PATH=${bins[-1]}:$PATH
+    need initdb postgresql
+    mkdir -m 700 "$work/postgres" "$sockets/postgres"
+    if ((EUID == 0)); then
+        # PostgreSQL refuses to run as root, and the scratch directory may be below one that only root can enter.
+        as=(setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +dac_read_search --ambient-caps +dac_read_search)
+        chown 65534 "$work/postgres" "$sockets/postgres"
+    fi
+    quietly "${as[@]}" initdb --pgdata "$work/postgres" --username gmpd --encoding UTF8 --locale C --no-sync
+    "${as[@]}" postgres -D "$work/postgres" -h '' -k "$sockets/postgres" >>"$work/log" 2>&1 &
+    postgres=$!
+    trap 'stop_servers; kill -QUIT "$postgres"; wait "$postgres"; rm -rf "$work" "$sockets"' EXIT
+    export PGHOST=$sockets/postgres PGPORT=5432 PGUSER=gmpd PGDATABASE=postgres
+    await pg_isready
+}
+
+sql() {
+    psql --no-psqlrc --quiet --tuples-only --no-align --set ON_ERROR_STOP=1 --command "$1"
+}
+
+# start_daemons COUNT: on an empty store. gmpctl reaches the first.
+start_daemons() {
+    local i
+    stop_servers
+    sql 'SET client_min_messages = warning; DROP SCHEMA IF EXISTS gmpd CASCADE; CHECKPOINT'
+    add_gmpd --store postgresql://
+    for ((i = 1; i < $1; i++)); do
+        GMPD_SOCKET=$sockets/gmpd$i add_gmpd --store postgresql://
+    done
+}
+
+# pgbench_rate SQL [OPTION...]: runs of the script in a second.
+pgbench_rate() {
+    pgbench --no-vacuum --protocol prepared --file <(echo "$1") "${@:2}" | awk '/^tps/ { printf "%.0f", $3 }'
+}
+
+queue_table_rate() {
+    sql "SET client_min_messages = warning; DROP TABLE IF EXISTS peer;
+        CREATE TABLE peer (id bigserial PRIMARY KEY, state int NOT NULL DEFAULT 0, type text);
+        CREATE INDEX ON peer (id) WHERE state = 0"
+    pgbench_rate "INSERT INTO peer (type) VALUES ('noop');
+        WITH claimed AS (UPDATE peer SET state = 1 WHERE id = (SELECT id FROM peer WHERE state = 0 ORDER BY id LIMIT 1
+            FOR UPDATE SKIP LOCKED) RETURNING id) SELECT coalesce(max(id), 0) AS job FROM claimed \\gset
+        UPDATE peer SET state = 2 WHERE id = :job;" --client 8 --time 2
+}
+
+# beside_queue_table WORK COMMAND: it runs $count jobs and prints the µs that each took.
+beside_queue_table() {
+    local round theirs=() ours=() peer gmpd
+    for ((round = 0; round < rounds; round++)); do
+        theirs+=("$(queue_table_rate)")
+        ours+=("$($2)")
+    done
+    expect_succeeded $((rounds * count))
+    peer=$(median "${theirs[@]}") gmpd=$(calc %.0f "1e6 / $(median "${ours[@]}")")
+    row "$1" 'jobs a second' "$gmpd" "$peer" "$(ratio "$gmpd" "$peer")"
+}
+
+row_pg_noop() {
+    count=$(sized 100000 30000)
+    start_daemons 1
+    beside_queue_table 'noop, submission to completion' socket_jobs
+}
+
+row_pg_cluster() {
+    count=$(sized 100000 30000)
+    start_daemons 3
+    beside_queue_table 'noop by submit --each, three daemons' 'us_per_job submit_and_wait noop'
+}
+
+enqueue_and_wait() {
+    pgbench_rate "SELECT gmpd.enqueue('noop');" --client 8 --transactions $((count / 8))
+    gmpctl wait --all 2>&1
+}
+
+row_pg_enqueue() {
+    count=$(sized 16000 4000)
+    start_daemons 1
+    beside_queue_table 'noop by gmpd.enqueue, a commit each' 'us_per_job enqueue_and_wait'
+}
+
+# Both times are on the database's clock. The first is taken before the enqueuing commit.
+row_pg_latency() {
+    local fraction
+    start_daemons 1
+    pgbench_rate "SELECT gmpd.enqueue('noop');
+        \\sleep 30 ms" --transactions "$(sized 200 50)" >/dev/null
+    gmpctl wait --all >/dev/null 2>&1
+    for fraction in 50 99; do
+        row "gmpd.enqueue to start when idle, p$fraction" ms "$(sql "SELECT round(1000 * extract(epoch FROM
+            percentile_disc(0.$fraction) WITHIN GROUP (ORDER BY started_at - submitted_at)), 2) FROM gmpd.job_states")" '' ''
+    done
+}
+
+# With that of sessions that have ended, such as a vacuum's.
+postgres_cpu_ns() {
+    calc %.0f "$(cpu_ns "$postgres") + $(awk '{ print $16 + $17 }' "/proc/$postgres/stat") * 1e9 / $(getconf CLK_TCK)"
+}
+
+row_pg_cost() {
+    local before log_before us
+    count=$(sized 200000 30000)
+    start_daemons 1
+    log_before=$(sql 'SELECT pg_current_wal_lsn()') before=$(postgres_cpu_ns)
+    socket_jobs >/dev/null
+    us=$(calc %.1f "($(postgres_cpu_ns) - $before) / 1000 / $count")
+    row "Database CPU for a job, vacuum included" µs "$us" '' ''
+    row "Ceiling that follows" 'jobs a second for each database core' "$(calc %.0f "1e6 / $us")" '' ''
+    row 'WAL for a job' bytes "$(sql "SELECT round((pg_current_wal_lsn() - '$log_before') / $count)")" '' ''
+    row 'Table and indexes for a kept job' bytes "$(sql "SELECT pg_total_relation_size('gmpd.jobs') / $count")" '' ''
+}
+
+row_pg_idle() {
+    local before seconds daemons=5
+    seconds=$(sized 10 3)
+    start_daemons $daemons
+    sleep 2
+    before=$(postgres_cpu_ns)
+    sleep "$seconds"
+    row 'Database CPU for an idle daemon' '% of a core' \
+        "$(calc %.3f "($(postgres_cpu_ns) - $before) / 1e7 / $seconds / $daemons")" '' ''
+}
