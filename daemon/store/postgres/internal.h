@@ -123,9 +123,9 @@ void read_name(struct query *query, char name[STORE_NAME_SIZE]);
 int pg_out_of_memory(struct store *store);
 
 /* transaction.c */
-int pg_begin(struct store *store, int64_t *ret_now);
-int pg_commit(struct store *store);
-void pg_rollback(struct store *store);
+int pg_begin(struct store *base, int64_t *ret_now);
+int pg_commit(struct store *base);
+void pg_rollback(struct store *base);
 
 /* listener.c */
 int pg_listener_start(struct pg_store *store);
