@@ -1,7 +1,15 @@
 #include "shell.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/cleanup.h"
 #include "tests/support/daemon.h"
 
 static void test_files_round_trip_through_the_zstd_tool(void **state)
@@ -109,6 +117,56 @@ static void test_neither_kill_nor_cancel_leaves_a_partial_file(void **state)
     gmpctl_ok(daemon, "run", "zstd", daemon->config_file);
 }
 
+static void test_file_that_changes_meanwhile_fails(void **state)
+{
+    struct test_daemon *daemon = *state;
+
+    assert_int_equal(test_shell("cd %s; mkdir t; truncate -s 50G t/huge", daemon->dir).exit_code, 0);
+
+    const char *id = gmpctl_ok(daemon, "submit", "zstd", "t");
+    WAIT_UNTIL(is_writing(test_daemon_status(daemon, "workers.0.pid")));
+    test_write_file(test_format("%s/t/huge", daemon->dir), "short");
+    assert_int_equal(gmpctl(daemon, "wait", id).exit_code, 1);
+    assert_contains(gmpctl(daemon, "logs", id).err, "t/huge: changed while it was being read");
+    assert_string_equal(test_shell("ls -A %s/t", daemon->dir).out, "huge\n");
+}
+
+/* Makes every file system answer as NFS does. */
+static void refuse_unnamed_files(void *arg)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_TMPFILE & ~O_DIRECTORY, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    (void)arg;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ARRAY_SIZE(steps), steps}) < 0)
+        _exit(127);
+}
+
+static void test_named_temporaries_are_published_or_removed(void **state)
+{
+    struct test_daemon *daemon = *state;
+
+    daemon->prepare = refuse_unnamed_files;
+    test_daemon_start(daemon);
+    assert_int_equal(
+        test_shell("cd %s; mkdir t; echo text >t/a; truncate -s 1T t/huge", daemon->dir).exit_code, 0);
+    gmpctl_ok(daemon, "run", "zstd", "t/a");
+    assert_string_equal(test_shell("zstd -dc %s/t/a.zst", daemon->dir).out, "text\n");
+
+    const char *id = gmpctl_ok(daemon, "submit", "zstd", "t/huge");
+    WAIT_UNTIL(test_shell("ls %s/t/.gmpd-*", daemon->dir).exit_code == 0);
+    gmpctl_ok(daemon, "cancel", id);
+    WAIT_UNTIL(test_job_is(daemon, id, "cancelled"));
+    assert_string_equal(test_shell("ls -A %s/t", daemon->dir).out, "a\na.zst\nhuge\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +178,8 @@ int main(void)
         cmocka_unit_test(test_write_that_fails_leaves_no_file),
         cmocka_unit_test(test_options_are_checked),
         daemon_test(test_neither_kill_nor_cancel_leaves_a_partial_file),
+        daemon_test(test_file_that_changes_meanwhile_fails),
+        stopped_daemon_test(test_named_temporaries_are_published_or_removed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
