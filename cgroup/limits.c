@@ -32,7 +32,7 @@ static bool read_numbers(const struct level *level, const char *name, uint64_t *
 
     if (r < 0) {
         if (r != -ENOENT)
-            cgroup_note_problem(level->origin, "could not read %s/%s: %s", level->dir, name, cgroup_cause(r));
+            cgroup_note_unreadable(level->origin, level->dir, name, r);
         return false;
     }
     if (strcmp(text, "-1") == 0 || strcmp(text, "max") == 0 || strncmp(text, "max ", 4) == 0)

@@ -22,6 +22,7 @@ struct cgroup_origin {
     struct cgroup_place place;
     char file[CGROUP_PATH_MAX]; /* holds the tightest limit; empty if there is none */
     char problem[512];          /* why a limit may have been missed; empty if all was readable */
+    bool interrupted;           /* by a lack of descriptors or memory, which says nothing about the limit */
 };
 
 struct cgroup_limits {
@@ -39,6 +40,12 @@ struct cgroup_limits {
 /* Never fails: what cannot be read counts as no limit, and its origin says why. With a `root`, reads
  * ROOT/proc and ROOT/sys in place of /proc and /sys. */
 void cgroup_limits_read(const char *root, struct cgroup_limits *ret_limits);
+
+/* Whoever follows the limits should then keep the last ones. */
+static inline bool cgroup_limits_interrupted(const struct cgroup_limits *limits)
+{
+    return limits->cpu.interrupted || limits->memory.interrupted || limits->pids.interrupted;
+}
 
 /* Moves `place` to its parent. False if it is already the topmost visible group. */
 bool cgroup_place_ascend(struct cgroup_place *place);

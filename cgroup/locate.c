@@ -7,6 +7,7 @@
  */
 #include "cgroup/locate.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -45,11 +46,18 @@ void cgroup_note_problem(struct cgroup_origin *origin, const char *format, ...)
     va_end(args);
 }
 
-const char *cgroup_cause(int code)
+/* The text of a negative errno. Unlike strerror(), it takes no lock. */
+static const char *cause_of(int code)
 {
     const char *text = strerrordesc_np(-code);
 
     return text ? text : "unknown error";
+}
+
+void cgroup_note_unreadable(struct cgroup_origin *origin, const char *dir, const char *name, int error)
+{
+    origin->interrupted |= error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+    cgroup_note_problem(origin, "could not read %s/%s: %s", dir, name, cause_of(error));
 }
 
 static bool list_has(const char *list, const char *word)
@@ -221,7 +229,7 @@ void cgroup_locate(const char *root, struct cgroup_limits *limits)
         if (origin->place.version)
             continue;
         if (r < 0)
-            cgroup_note_problem(origin, "could not read %s/%s: %s", root, file, cgroup_cause(r));
+            cgroup_note_unreadable(origin, root, file, r);
         else if (!controller->version)
             cgroup_note_problem(origin, "%s/proc/self/cgroup lists no %s controller", root, controller->name);
         else if (!controller->mounted)

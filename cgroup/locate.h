@@ -11,5 +11,5 @@ void cgroup_locate(const char *root, struct cgroup_limits *limits);
 void cgroup_note_problem(struct cgroup_origin *origin, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* The text of a negative errno. Unlike strerror(), it takes no lock. */
-const char *cgroup_cause(int code);
+/* The same for a file that could not be read, given the negative errno. */
+void cgroup_note_unreadable(struct cgroup_origin *origin, const char *dir, const char *name, int error);

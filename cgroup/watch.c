@@ -50,6 +50,8 @@ static void read_again(struct ev_loop *loop, ev_timer *timer, int events)
     if (!watch->watching)
         watch_files(watch);
     cgroup_limits_read(watch->root, &watch->limits);
+    if (cgroup_limits_interrupted(now))
+        watch->limits = before;
 
     bool differs = now->cpu_quota != before.cpu_quota || now->affinity != before.affinity ||
                    now->memory_limit != before.memory_limit || now->pids_limit != before.pids_limit;

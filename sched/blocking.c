@@ -2,60 +2,13 @@
  * Sysmon takes the P from one that is not; a function that has lately been slow gives it up beforehand. */
 #include "sched/blocking.h"
 
-#include "sched/waitq.h"
+#include "sched/slots.h"
+#include "sched/wait.h"
 
 #define SLOW_CALL (40 * GMP_MICROSECOND)
 enum { HISTORY_BITS = 6, SLOW_SCORE = 3, MAX_SCORE = 4 };
 
-static CACHE_ALIGNED _Atomic uint32_t slots;
-static _Atomic int limit, slots_owed, waiting;
 static CACHE_ALIGNED _Atomic uint8_t scores[1 << HISTORY_BITS];
-
-/* True if the slot was used to pay for a lowered limit. */
-static bool pay_owed_slot(void)
-{
-    for (int owed = load_relaxed(&slots_owed); owed > 0;)
-        if (atomic_compare_exchange_weak(&slots_owed, &owed, owed - 1))
-            return true;
-    return false;
-}
-
-static void release_slot(void)
-{
-    if (!pay_owed_slot())
-        permits_release(&slots, 1);
-}
-
-void blocking_set_limit(int new_limit)
-{
-    int change = new_limit - atomic_exchange(&limit, new_limit);
-
-    for (; change > 0; change--)
-        release_slot();
-    atomic_fetch_sub(&slots_owed, change);
-    for (; change < 0 && permits_try_acquire(&slots); change++)
-        release_slot();
-}
-
-void blocking_read_stats(gmp_totals *totals)
-{
-    int active = load_relaxed(&limit) + load_relaxed(&slots_owed) - (int)(load_relaxed(&slots) / 2);
-
-    totals->blocking_max = load_relaxed(&limit);
-    totals->blocking_active = active > 0 ? active : 0;
-    totals->blocking_waiting = load_relaxed(&waiting);
-}
-
-static int acquire_slot(unsigned wait_flags)
-{
-    if (likely(permits_try_acquire(&slots)))
-        return 0;
-    atomic_fetch_add(&waiting, 1);
-
-    int r = permits_acquire(&slots, WAIT_BLOCKING_SLOT | WAIT_EXTERNAL | wait_flags, GMP_FOREVER);
-    atomic_fetch_sub(&waiting, 1);
-    return r;
-}
 
 static _Atomic uint8_t *score_of(void (*fn)(void *))
 {
@@ -115,7 +68,7 @@ static void end_call(struct m *m)
     bool has_p = still_has_p(m);
 
     if (!has_p)
-        release_slot();
+        slot_release(g->group);
     set_current_m(m);
     m->stopped_fp = 0;
     if (has_p) {
@@ -129,23 +82,18 @@ static void end_call(struct m *m)
     }
     runtime_leave(m);
     if (has_p)
-        release_slot();
+        slot_release(g->group);
 }
 
 int blocking_call(void (*fn)(void *), void *arg, unsigned wait_flags)
 {
     _Atomic uint8_t *score = score_of(fn);
+    int r = slot_acquire(wait_flags);
 
-    /* Give way first, not with a slot in hand. */
-    struct m *m = runtime_enter_to_wait();
-    bool cancelled = wait_flags && m_is_cancelled(m);
-    runtime_leave(m);
-
-    int r = cancelled ? -ECANCELED : acquire_slot(wait_flags);
     if (r < 0)
         return r;
 
-    m = runtime_enter();
+    struct m *m = runtime_enter();
     m->stopped_fp = (uintptr_t)__builtin_frame_address(0);
     begin_call(m, load_relaxed(score) >= SLOW_SCORE);
 

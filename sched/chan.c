@@ -144,6 +144,7 @@ int gmp_chan_close(gmp_chan *c)
     spin_lock(&c->lock);
     int r = c->closed ? -EPIPE : 0;
     c->closed = true;
+    chan_note_user(c, m, true);
     fail_waiters(c, &c->receivers, &gs);
     fail_waiters(c, &c->senders, &gs);
     spin_unlock(&c->lock);

@@ -134,15 +134,22 @@ FAST_PATH int chan_try_receive(gmp_chan *c, void *elem, struct wait **partner)
     return 0;
 }
 
-/* Under the lock. Notes what deadlock detection needs: sending on another group's channel may pass on the
- * address of one's own. */
+/* Under the lock. Notes what deadlock detection needs: the maker's waits may now be ended by another group,
+ * and one that signals on another's channel may be passing on the address of its own. */
+FAST_PATH void chan_note_user(gmp_chan *c, const struct m *m, bool signalling)
+{
+    if (likely(!m || group_serial_of(m) == c->user))
+        return;
+    if (unlikely(!c->shared))
+        group_entangle(c->user);
+    c->shared = true;
+    if (signalling)
+        group_entangle(group_serial_of(m));
+}
+
 FAST_PATH int chan_try(gmp_chan *c, const struct m *m, bool sending, void *elem, struct wait **partner)
 {
-    if (likely(m) && unlikely(group_serial_of(m) != c->user)) {
-        c->shared = true;
-        if (sending)
-            group_entangle(m->group);
-    }
+    chan_note_user(c, m, sending);
     return sending ? chan_try_send(c, elem, partner) : chan_try_receive(c, elem, partner);
 }
 

@@ -12,6 +12,16 @@ enum { GROUPS_PER_MAPPING = 64, MAX_WEIGHT = 1000000 };
 static struct lock pool_lock;
 static gmp_group *free_groups; /* linked by next_ended */
 static uint32_t last_serial;
+_Atomic uint32_t newest_entangled[ENTANGLED_ENTRIES];
+
+static uint32_t next_serial(void)
+{
+    if ((last_serial += GROUP_SERIAL_STEP) != 0)
+        return last_serial;
+    for (size_t i = 0; i < ENTANGLED_ENTRIES; i++)
+        store_relaxed(&newest_entangled[i], 0);
+    return last_serial = GROUP_SERIAL_STEP;
+}
 
 static gmp_group *group_new(void)
 {
@@ -24,10 +34,7 @@ static gmp_group *group_new(void)
     if (group) {
         free_groups = group->next_ended;
         memset(group, 0, offsetof(gmp_group, members_lock));
-        do
-            last_serial += GROUP_SERIAL_STEP;
-        while (last_serial == 0);
-        group->serial = last_serial;
+        group->serial = next_serial();
         store_relaxed(&group->references, 1);
     }
     lock_release(&pool_lock);
@@ -207,6 +214,11 @@ static int64_t expire(struct timer *timer, __attribute__((unused)) int64_t when,
     return 0;
 }
 
+static bool sets_deadline(const gmp_group_options *options)
+{
+    return options->deadline && options->deadline != GMP_FOREVER;
+}
+
 static void configure(gmp_group *group, const gmp_group_options *options, const gmp_group *parent)
 {
     const char *name = options->name ? options->name : parent->name;
@@ -216,6 +228,7 @@ static void configure(gmp_group *group, const gmp_group_options *options, const 
     group->data = options->data ? options->data : parent->data;
     group->weight = options->weight ? options->weight : parent->weight;
     group->dir_fd = options->dir_fd ? options->dir_fd : parent->dir_fd;
+    group->has_deadline = sets_deadline(options) || (parent->has_deadline && !parent->finishing);
     group->on_stuck = options->on_stuck;
     group->deadline.fire = expire;
     if (group->last_g)
@@ -257,7 +270,7 @@ static int enroll(gmp_group *group, const gmp_group_options *options)
     if (load_relaxed(&parent->cancelled))
         mark_cancelled(group, load_relaxed(&parent->status));
     if (starter)
-        group_entangle(starter);
+        group_entangle(starter->serial);
     return 0;
 }
 
@@ -273,7 +286,7 @@ static int start(struct m *m, gmp_group *group, const gmp_group_options *options
         sched_unlock();
         return r;
     }
-    if (options->deadline && options->deadline != GMP_FOREVER) {
+    if (sets_deadline(options)) {
         sched_unlock();
         /* A deadline that cannot be kept comes early rather than never. */
         if (deadline_has_passed(options->deadline) ||

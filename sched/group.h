@@ -27,11 +27,31 @@ FAST_PATH uint32_t group_serial_of(const struct m *m)
     return likely(m) ? m->group_serial : 0;
 }
 
-FAST_PATH void group_entangle(gmp_group *group)
-{
-    if (!load_relaxed(&group->entangled))
-        store_relaxed(&group->entangled, true);
-}
-
 /* Serials leave the low bits of a word free for flags. */
 #define GROUP_SERIAL_STEP 8U
+
+/* A group is entangled if others may know its channels and locks. Those remember only their user's serial, so
+ * the mark is kept by serial. Of serials that share an entry, marking one marks the older ones too, which can
+ * only delay a deadlock report. */
+enum { ENTANGLED_ENTRIES = 1 << 14 };
+extern _Atomic uint32_t newest_entangled[ENTANGLED_ENTRIES];
+
+FAST_PATH _Atomic uint32_t *entangled_entry(uint32_t serial)
+{
+    return &newest_entangled[serial / GROUP_SERIAL_STEP % ENTANGLED_ENTRIES];
+}
+
+FAST_PATH bool group_is_entangled(uint32_t serial)
+{
+    return load_relaxed(entangled_entry(serial)) >= serial;
+}
+
+/* Does nothing for 0. */
+FAST_PATH void group_entangle(uint32_t serial)
+{
+    _Atomic uint32_t *entry = entangled_entry(serial);
+
+    for (uint32_t newest = load_relaxed(entry); unlikely(newest < serial);)
+        if (atomic_compare_exchange_weak(entry, &newest, serial))
+            break;
+}

@@ -1,10 +1,10 @@
 /* janitor.c: the work that may wait on a libc lock, or take long. */
 #include "cgroup/limits.h"
-#include "sched/blocking.h"
 #include "sched/monitor.h"
 #include "sched/pool.h"
 #include "sched/procs.h"
 #include "sched/share.h"
+#include "sched/slots.h"
 #include "sched/thread.h"
 
 #include <limits.h>
@@ -35,7 +35,7 @@ static void fit_thread_cap(void)
     p_wake();
 
     sched_unlock();
-    blocking_set_limit(blocking > 0 ? (int)blocking : 1);
+    slots_set_limit(blocking > 0 ? (int)blocking : 1);
     sched_lock();
 }
 
@@ -60,6 +60,8 @@ void janitor_read_limits(void)
     sched_unlock();
     cgroup_limits_read(NULL, &limits);
     sched_lock();
+    if (cgroup_limits_interrupted(&limits) && load_relaxed(&sched.procs) > 0)
+        return;
     sched.cgroup_quota = limits.cpu_quota;
     sched.affinity = limits.affinity;
     procs_resize();

@@ -48,7 +48,7 @@ void lease_surrender(struct m *m, gmp_m_state why)
     store_relaxed(&m->attention, ATTENTION_TAKEN);
     store_relaxed(&m->state, (int)why);
     g->stack->m = m;
-    g->group->away++;
+    g->group->away += why != GMP_M_PINNED; /* that one waits like any other, and may be deadlocked */
     if (why != GMP_M_SYSCALL)
         share_count_held(g->group, 1);
 
@@ -214,8 +214,10 @@ void lease_ready_pinned(struct g *g)
 {
     struct m *m = g->stack->m;
 
-    if (load_relaxed(&m->state) == GMP_M_PINNED)
+    if (load_relaxed(&m->state) == GMP_M_PINNED) {
+        g->group->away++;
         queue_for_p(m);
-    else
+    } else {
         m->wake_came = true;
+    }
 }

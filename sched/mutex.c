@@ -23,14 +23,16 @@ static _Atomic uint32_t *word_of(gmp_mutex *mutex)
 /* The serial to leave in the word. A mutex that passes between groups may guard their channels' addresses. */
 static uint32_t note_user(uint32_t state)
 {
-    const struct m *m = arch_current_m();
+    const gmp_group *group = gmp_group_self();
     uint32_t last = state & ~(uint32_t)FLAGS;
 
-    if (!m)
+    if (!group)
         return last;
-    if (last != 0 && last != group_serial_of(m))
-        group_entangle(m->group);
-    return group_serial_of(m);
+    if (last != 0 && last != group->serial) {
+        group_entangle(last);
+        group_entangle(group->serial);
+    }
+    return group->serial;
 }
 
 static bool holder_may_be_running(void)

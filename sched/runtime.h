@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/queue.h>
 
 #define SLICE (10 * GMP_MILLISECOND)
 
@@ -135,14 +136,14 @@ struct wait_counts {
 struct gmp_group {
     /* Read on fast paths. */
     _Atomic bool cancelled;
-    _Atomic bool entangled; /* other groups may know its channels and locks */
-    uint32_t serial;        /* nonzero; channels and locks remember their user by it */
+    uint32_t serial; /* nonzero; channels and locks remember their user by it */
 
     /* Fixed at the start. */
     char name[64];
     uint64_t tag;
     void *data;
     int dir_fd;
+    bool has_deadline; /* its own, or an enclosing group's */
     void (*on_stuck)(gmp_group *, int, const char *);
 
     /* share.c */
@@ -163,8 +164,8 @@ struct gmp_group {
     int serving;  /* Ps; `live` and `waits` are exact only when this is 0 */
     int64_t live; /* goroutines, child groups, and cancellations in progress */
     struct wait_counts waits;
-    int away; /* goroutines that have a thread and no P, and starts and cancellations in progress */
-    int held; /* those of them that count against max_preempted */
+    int away; /* goroutines that go on without a P, and starts and cancellations in progress */
+    int held; /* goroutines that count against max_preempted */
 
     /* group.c */
     gmp_group *parent, *first_child, *next_sibling, **sibling_link;
@@ -176,6 +177,11 @@ struct gmp_group {
     struct g *last_g; /* will run on_end */
     struct timer deadline;
     struct stack *quarantine;
+
+    /* slots.c, under its lock */
+    int slots;
+    TAILQ_HEAD(, slot_waiter) slot_waiters;
+    TAILQ_ENTRY(gmp_group) slot_link;
 
     /* Outlives reuse, so that stacks need not be told when a group ends. Under members_lock. */
     struct spinlock members_lock;

@@ -142,9 +142,10 @@ void share_enqueue_sorted(gmp_group *group, struct sorted_gs *gs, bool in_front)
     note_queues_changed(group);
 }
 
+/* Even under the lowest limit, one busy or pinned goroutine does not stop the rest of its group. */
 static bool keeps_too_many_threads(const gmp_group *group, int share)
 {
-    return group->held > 0 && group->held >= share * (sched.held_limit - sched.held);
+    return group->held > 0 && sched.held > 1 && group->held >= share * (sched.held_limit - sched.held);
 }
 
 bool share_lacks_threads(const gmp_group *group)

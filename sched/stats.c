@@ -1,11 +1,11 @@
 /* stats.c: adding up the counts that Ps and groups keep apart. */
-#include "sched/blocking.h"
 #include "sched/group.h"
 #include "sched/lease.h"
 #include "sched/monitor.h"
 #include "sched/netpoll.h"
 #include "sched/run.h"
 #include "sched/share.h"
+#include "sched/slots.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,7 +45,7 @@ static void read_totals(gmp_totals *totals)
                            .retakes = sched.retakes,
                            .spinning_ns = sched.spinning_ns,
                            .rested_ns = sched.rested_ns};
-    blocking_read_stats(totals);
+    slots_read_stats(totals);
     FOR_EACH_P(p)
     add_p_counts(totals, p);
     totals->goroutines += (int64_t)(totals->spawns - sched.dropped);

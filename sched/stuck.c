@@ -2,7 +2,8 @@
  *
  * Failing a healthy job is worse than missing a deadlock, so a group counts only if nothing known could wake
  * it:
- * - no timer, IO or thread of its own is pending, and no thread outside the runtime exists beyond the host's;
+ * - no timer, deadline, IO or thread of its own is pending, and no thread outside the runtime exists beyond
+ * the host's;
  * - if other groups may know its channels and locks, they are all stuck too;
  * - if it waits on objects that others use, then also the host has no thread that could bring a new group.
  */
@@ -23,6 +24,11 @@ static bool is_stuck(const gmp_group *group)
 
     return group->serving == 0 && group->away == 0 && group->waits.external == 0 &&
            load_relaxed(&group->queued) == unstartable && sched.now - group->unserved_since >= SETTLING_TIME;
+}
+
+static bool awaits_deadline(const gmp_group *group)
+{
+    return group->has_deadline && !group->finishing && !load_relaxed(&group->cancelled);
 }
 
 /* Negative if it cannot be told. Releases sched.lock meanwhile. */
@@ -54,12 +60,12 @@ static int diagnose(gmp_group *group, bool all_stuck, int outside_threads)
         return 0;
     if (share_lacks_stacks(group))
         return (holds_most_stacks(group) && group->waits.shared == 0) || all_stuck ? -ENOMEM : 0;
-    if (outside_threads < 0 || outside_threads > settings.options.host_threads)
+    if (awaits_deadline(group) || outside_threads < 0 || outside_threads > settings.options.host_threads)
         return 0;
     /* The root's goroutines are the host's own, which its threads may well wake. */
     if (group->waits.shared > 0 || group == sched.root)
         return all_stuck && outside_threads == 0 && !sched.kept_alive ? -EDEADLK : 0;
-    return all_stuck || !load_relaxed(&group->entangled) ? -EDEADLK : 0;
+    return all_stuck || !group_is_entangled(group->serial) ? -EDEADLK : 0;
 }
 
 static void announce(gmp_group *group, int error)
@@ -112,7 +118,7 @@ static size_t count_stuck(bool *ret_all)
     *ret_all = true;
     for (gmp_group *group = sched.root; group; group = group_next_within(group, sched.root)) {
         count += is_stuck(group);
-        *ret_all = *ret_all && is_stuck(group);
+        *ret_all = *ret_all && is_stuck(group) && !awaits_deadline(group);
     }
     return count;
 }

@@ -13,12 +13,19 @@ enum { AWAITED = 1, ONE = 2 };
 #define MAX_COUNT (UINT32_MAX / ONE)
 
 /* `user` is the one group that has added since the count was last zero, or 0 if several have. */
-static void note_adder(gmp_waitgroup *wg, bool first)
+FAST_PATH void note_user(gmp_waitgroup *wg, bool adding, bool in_use)
 {
-    uint32_t adder = group_serial_of(arch_current_m());
+    uint32_t caller = group_serial_of(arch_current_m());
+    uint32_t user = load_relaxed(as_atomic(&wg->user));
 
-    if (load_relaxed(as_atomic(&wg->user)) != adder)
-        store_relaxed(as_atomic(&wg->user), first ? adder : 0);
+    if (likely(user == caller))
+        return;
+    if (in_use && caller) {
+        group_entangle(user);
+        group_entangle(caller);
+    }
+    if (adding)
+        store_relaxed(as_atomic(&wg->user), in_use ? 0 : caller);
 }
 
 FAST_PATH int waitgroup_add(gmp_waitgroup *wg, int64_t n)
@@ -27,8 +34,7 @@ FAST_PATH int waitgroup_add(gmp_waitgroup *wg, int64_t n)
     uint32_t state = load_relaxed(word);
     int64_t count;
 
-    if (n > 0)
-        note_adder(wg, state < ONE);
+    note_user(wg, n > 0, state >= ONE);
     /* The flag goes in the same step as the last count: after it, a waiter may free the wait group. */
     do {
         if (unlikely(n > MAX_COUNT - state / ONE))

@@ -48,20 +48,21 @@ static uint64_t progress_of(const struct p *p)
     return load_relaxed(&p->switches) + load_relaxed(&p->syscalls);
 }
 
-static bool thread_is_asleep(pid_t tid)
+static bool thread_is_asleep(pid_t tid, bool if_unknown)
 {
     char path[48];
     char text[128];
 
     snprintf(path, sizeof path, "/proc/self/task/%d/stat", tid);
     if (text_file_read(path, text, sizeof text) < 0)
-        return false;
+        return if_unknown;
 
     const char *name_end = strrchr(text, ')');
     return name_end && (strncmp(name_end, ") S", 3) == 0 || strncmp(name_end, ") D", 3) == 0);
 }
 
-/* A CPU clock that stands still may only mean that the kernel is running another thread, so /proc decides. */
+/* A CPU clock that stands still may only mean that the kernel is running another thread, so /proc decides.
+ * With no /proc, or no descriptor left to read it, a slice of that has to do. */
 static void probe_stuck_thread(struct watch *watch, int64_t now, bool others_wait)
 {
     int64_t cpu = clock_read(load_relaxed(&watch->m->cpu_clock));
@@ -72,7 +73,7 @@ static void probe_stuck_thread(struct watch *watch, int64_t now, bool others_wai
     watch->cpu_read = cpu;
     watch->cpu_read_at = now;
     watch->asleep = !computing && (others_wait || watch->stuck >= SLICE) &&
-                    thread_is_asleep(load_relaxed(&watch->m->tid));
+                    thread_is_asleep(load_relaxed(&watch->m->tid), used == 0 && watch->stuck >= SLICE);
 }
 
 /* With no lock held. */

@@ -128,7 +128,7 @@ size_t waitq_wake(const _Atomic uint32_t *word, size_t most, int token)
  * it again for the others, and wakes as many as there are permits left. */
 enum { PERMITS_AWAITED = 1, ONE_PERMIT = 2 };
 
-bool permits_try_acquire(_Atomic uint32_t *word)
+static bool permits_try_acquire(_Atomic uint32_t *word)
 {
     for (uint32_t state = load_relaxed(word); state >= ONE_PERMIT;)
         if (atomic_compare_exchange_weak(word, &state, state - ONE_PERMIT))

@@ -19,7 +19,6 @@ size_t waitq_collect(const _Atomic uint32_t *word, size_t most, int token, struc
 
 /* A counting semaphore on such a word: twice the permits, plus one if anyone may be waiting. */
 #define MAX_PERMITS (UINT32_MAX / 2)
-bool permits_try_acquire(_Atomic uint32_t *word);
 int permits_acquire(_Atomic uint32_t *word, unsigned how, int64_t deadline);
 int permits_release(_Atomic uint32_t *word, uint32_t count);
 /* From inside the runtime. */

@@ -109,6 +109,10 @@ static inline int gmp_stats_board_read(const gmp_stats_board *board, gmp_stats *
             totals->listed_threads = 0;
         memcpy(ret->p, from->p, (size_t)totals->gomaxprocs * sizeof ret->p[0]);
         memcpy(ret->m, from->m, (size_t)totals->listed_threads * sizeof ret->m[0]);
+#ifndef __SANITIZE_THREAD__
+        /* Or the copy could be read after the version that vouches for it. */
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
     } while (__atomic_load_n(&board->version, __ATOMIC_ACQUIRE) != version);
     return version != 0;
 }
