@@ -87,13 +87,18 @@ static void test_request_that_loses_a_deadlock_is_tried_again(void **state)
     const char *first = gmpctl_ok(daemon, "submit", "--delay", "1h", "noop");
     const char *second = gmpctl_ok(daemon, "submit", "--delay", "1h", "noop");
     struct test_command command = gmpctl_command(daemon, ARGV("cancel", "--json", first, second));
-    PGconn *rival = test_postgres_connect();
+    PGconn *rival = test_postgres_connect(), *gate = test_postgres_connect();
 
+    /* The gate makes the daemon the last to wait, and so the one that finds the cycle and gives way. */
     (void)state;
     test_sql(rival, "SET deadlock_timeout = '1h'; BEGIN; LOCK gmpd.edges");
+    test_sql(gate, "BEGIN; SELECT FROM gmpd.jobs WHERE id = %s FOR UPDATE", second);
     struct test_process cancel = test_spawn(&command);
-    WAIT_UNTIL(test_sql_number("SELECT count(*) FROM pg_locks WHERE NOT granted") > 0);
-    test_sql(rival, "SELECT FROM gmpd.jobs FOR UPDATE; COMMIT");
+    WAIT_UNTIL(test_sql_number("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1);
+    PQsendQuery(rival, test_format("SELECT FROM gmpd.jobs WHERE id = %s FOR UPDATE; COMMIT", first));
+    WAIT_UNTIL(test_sql_number("SELECT count(*) FROM pg_locks WHERE NOT granted") == 2);
+    PQfinish(gate);
+    WAIT_UNTIL(PQconsumeInput(rival) && !PQisBusy(rival));
     PQfinish(rival);
     assert_int_equal(test_json_integer(test_parse_json(cluster_finish(cancel)), "changed"), 2);
     assert_true(test_job_is(daemon, first, "cancelled") && test_job_is(daemon, second, "cancelled"));

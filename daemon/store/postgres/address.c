@@ -62,6 +62,12 @@ static int read_password(const char *path, char **ret_password, struct error *er
     return *ret_password ? 0 : error_set(error, -ENOMEM, "out of memory");
 }
 
+bool pg_address_answers(const struct pg_address *address)
+{
+    return PQpingParams((const char *[]){"connect_timeout", "dbname", NULL},
+                        (const char *[]){"2", address->url, NULL}, true) == PQPING_OK;
+}
+
 static void ignore_notice(void *context, const char *message)
 {
     (void)context, (void)message;

@@ -8,6 +8,10 @@
 
 /* Requests wait this long for a server that has gone away, and after that fail at once. */
 #define RESTART_PATIENCE_NS (10 * NS_PER_SECOND)
+
+/* For a server that is starting too. It also keeps a daemon that exits below systemd's limit on restarts. */
+#define START_PATIENCE_NS (3 * NS_PER_SECOND)
+
 enum { RETRY_INTERVAL_MS = 100 };
 
 void pg_disconnect(struct pg_store *store)
@@ -96,7 +100,7 @@ int pg_next_result(struct pg_store *store, int64_t patience_ns, PGresult **ret_r
     return 0;
 }
 
-int pg_connect(struct pg_store *store)
+static int connect_once(struct pg_store *store)
 {
     TRY(pg_address_connect(&store->address, &store->connection, &store->base.error));
 
@@ -113,6 +117,21 @@ int pg_connect(struct pg_store *store)
     return 0;
 }
 
+/* A server that answers has refused for a reason that waiting does not mend, such as a wrong password. */
+int pg_connect(struct pg_store *store)
+{
+    int64_t deadline = clock_monotonic_ns() + START_PATIENCE_NS;
+
+    for (bool answers = false;;) {
+        int r = connect_once(store);
+
+        if (r != -ENOTCONN || answers || clock_monotonic_ns() >= deadline)
+            return r;
+        poll(NULL, 0, RETRY_INTERVAL_MS);
+        answers = pg_address_answers(&store->address);
+    }
+}
+
 int pg_reconnect(struct pg_store *store)
 {
     if (store->connection)
@@ -124,7 +143,7 @@ int pg_reconnect(struct pg_store *store)
     }
     for (;;) {
         int64_t began = clock_monotonic_ns();
-        int r = pg_connect(store);
+        int r = connect_once(store);
         int64_t now = clock_monotonic_ns();
 
         if (r != -ENOTCONN)

@@ -56,6 +56,7 @@ static inline void pg_announce(struct store *store, enum store_news news)
 
 /* address.c */
 int pg_address_check(const char *url, struct error *error);
+bool pg_address_answers(const struct pg_address *address);
 int pg_address_connect(const struct pg_address *address, PGconn **ret_connection, struct error *error);
 /* Sets the error to `what` and libpq's `message`, on one line. */
 int pg_explain(struct error *error, int code, const char *what, const char *message);
@@ -63,7 +64,7 @@ int pg_explain(struct error *error, int code, const char *what, const char *mess
 /* connection.c */
 #define PG_PATIENCE_NS (20 * NS_PER_SECOND)
 int pg_connect(struct pg_store *store);
-/* As pg_connect() unless it is connected, but waits out a restart of the server. */
+/* Does nothing if it is connected, and otherwise waits out a restart of the server. */
 int pg_reconnect(struct pg_store *store);
 void pg_disconnect(struct pg_store *store);
 /* Closes the connection and explains `result`, or without one the connection's own failure. */
