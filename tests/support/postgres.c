@@ -132,9 +132,10 @@ PGconn *test_postgres_connect(void)
 const char *test_sql_try(PGconn *session, const char *sql)
 {
     PGresult *result = PQexec(session, sql);
-    const char *answer = PQresultStatus(result) == PGRES_FATAL_ERROR
-                             ? test_format("%s", PQerrorMessage(session))
-                             : test_format("%s", PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
+    const char *answer =
+        PQresultStatus(result) == PGRES_FATAL_ERROR
+            ? test_format("%s", PQerrorMessage(session))
+            : test_format("%s", PQntuples(result) * PQnfields(result) > 0 ? PQgetvalue(result, 0, 0) : "");
 
     PQclear(result);
     return answer;

@@ -147,17 +147,10 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION gmpd.require(holds boolean, complaint text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF holds IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'gmpd.enqueue: ' || complaint;
-    END IF;
-END $$;
-
 -- Each string with a NUL after it.
-CREATE FUNCTION gmpd.pack(strings text[]) RETURNS bytea LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION gmpd.pack(strings text[]) RETURNS bytea LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-    RETURN (SELECT coalesce(string_agg(convert_to(string, 'UTF8') || '\x00'::bytea, '' ORDER BY place), '')
+    RETURN (SELECT string_agg(convert_to(string, 'UTF8') || '\x00'::bytea, '' ORDER BY place)
             FROM unnest(strings) WITH ORDINALITY AS given (string, place));
 END $$;
 
@@ -174,14 +167,15 @@ SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET standard_conf
 DECLARE
     job gmpd.jobs;
     holder bigint;
+    complaint text;
 BEGIN
     job.type := convert_to(type, 'UTF8');
     job.queue := convert_to(coalesce(queue, 'default'), 'UTF8');
     job.batch := convert_to(batch, 'UTF8');
     job.unique_key := convert_to(unique_key, 'UTF8');
     job.directory := convert_to(coalesce(directory, '/'), 'UTF8');
-    job.args := gmpd.pack(args);
-    job.env := gmpd.pack(env);
+    job.args := coalesce(gmpd.pack(args), '');
+    job.env := coalesce(gmpd.pack(env), '');
     job.input := coalesce(input, '');
     job.priority := coalesce(priority, 0);
     job.max_attempts := coalesce(attempts, 1);
@@ -189,26 +183,29 @@ BEGIN
     timeout := coalesce(timeout, '0');
     delay := coalesce(delay, '0');
 
-    PERFORM gmpd.require(length(job.type) BETWEEN 1 AND 255, 'a job type must have 1 to 255 bytes'),
-        gmpd.require(length(job.queue) BETWEEN 1 AND 255, 'a queue name must have 1 to 255 bytes'),
-        gmpd.require(coalesce(length(job.batch), 1) BETWEEN 1 AND 255, 'a batch name must have 1 to 255 bytes'),
-        gmpd.require(coalesce(length(job.unique_key), 1) BETWEEN 1 AND 255,
-                     'a unique key must have 1 to 255 bytes'),
-        gmpd.require(coalesce(array_ndims(args), 1) = 1 AND coalesce(array_ndims(env), 1) = 1,
-                     'args and env must have one dimension'),
-        gmpd.require(array_position(args || env, NULL) IS NULL, 'an argument or variable cannot be NULL'),
-        gmpd.require(coalesce(env, '{}') <@ ARRAY(SELECT v FROM unnest(env) AS v WHERE strpos(v, '=') > 1),
-                     'each variable must be NAME=VALUE'),
-        gmpd.require(length(job.args) + length(job.env) + length(job.input) <= 8 << 20,
-                     'a job''s arguments, environment and input may total 8Mi'),
-        gmpd.require(job.type <> 'exec' OR job.args <> '', 'exec needs a command to run'),
-        gmpd.require(substr(job.directory, 1, 1) = '/' AND length(job.directory) < 4096,
-                     'the directory must be an absolute path'),
-        gmpd.require(job.max_attempts BETWEEN 1 AND 10000, 'attempts must be from 1 to 10000'),
-        gmpd.require(job.at_most_once = 0 OR job.max_attempts = 1,
-                     'an at-most-once job can have only one attempt'),
-        gmpd.require(least(timeout, delay) >= '0' AND greatest(timeout, delay) <= '100 years',
-                     'a timeout or delay must be from 0 to 100 years');
+    complaint := CASE
+        WHEN coalesce(length(job.type), 0) NOT BETWEEN 1 AND 255 THEN 'a job type must have 1 to 255 bytes'
+        WHEN length(job.queue) NOT BETWEEN 1 AND 255 THEN 'a queue name must have 1 to 255 bytes'
+        WHEN length(job.batch) NOT BETWEEN 1 AND 255 THEN 'a batch name must have 1 to 255 bytes'
+        WHEN length(job.unique_key) NOT BETWEEN 1 AND 255 THEN 'a unique key must have 1 to 255 bytes'
+        WHEN array_ndims(args) > 1 OR array_ndims(env) > 1 THEN 'args and env must have one dimension'
+        WHEN array_position(args || env, NULL) IS NOT NULL THEN 'an argument or variable cannot be NULL'
+        WHEN length(job.args) + length(job.env) + length(job.input) > 8 << 20
+            THEN 'a job''s arguments, environment and input may total 8Mi'
+        WHEN job.type = 'exec' AND job.args = '' THEN 'exec needs a command to run'
+        WHEN substr(job.directory, 1, 1) <> '/' OR length(job.directory) >= 4096
+            THEN 'the directory must be an absolute path'
+        WHEN job.max_attempts NOT BETWEEN 1 AND 10000 THEN 'attempts must be from 1 to 10000'
+        WHEN at_most_once AND job.max_attempts > 1 THEN 'an at-most-once job can have only one attempt'
+        WHEN least(timeout, delay) < '0' OR greatest(timeout, delay) > '100 years'
+            THEN 'a timeout or delay must be from 0 to 100 years'
+    END;
+    IF complaint IS NULL AND env IS NOT NULL THEN
+        SELECT 'each variable must be NAME=VALUE' INTO complaint FROM unnest(env) AS v WHERE strpos(v, '=') < 2;
+    END IF;
+    IF complaint IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'gmpd.enqueue: ' || complaint;
+    END IF;
 
     job.id := nextval('gmpd.job_ids');
     job.submitted_at := gmpd.clock();
