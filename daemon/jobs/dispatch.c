@@ -220,6 +220,12 @@ static void start_what_fits(struct jobs *jobs)
             break;
         if (commands_wait && run->kind == KIND_COMMAND)
             continue;
+        /* A reload may have removed its type since it was claimed. */
+        if (!types_contain(&jobs->policy->types, ending->job->spec.type)) {
+            dispatch_give_back(run);
+            jobs->look = true;
+            continue;
+        }
 
         enum admission admission = admission_check(&jobs->capacity, &jobs->running_load, ending->job);
         if (admission == ADMITTED) {

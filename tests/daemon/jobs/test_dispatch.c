@@ -258,6 +258,19 @@ static bool holds_jobs(void)
     return rig->jobs->held_load.jobs > 0;
 }
 
+static void test_job_whose_type_is_unloaded_while_it_is_being_claimed_stays_queued(void **state)
+{
+    struct answer *answer = SEND(jobs_submit, (&(struct job_spec){.type = "other"}), 1);
+
+    (void)state;
+    ev_invoke_pending(rig->loop);
+    assert_true(rig->jobs->busy);
+    rig->executor.type_count = 2;
+    rig_configure();
+    assert_int_equal(rig->executor.start_count, 0);
+    assert_state(rig_await(answer)->receipts[0].id, JOB_QUEUED);
+}
+
 static void test_jobs_claimed_ahead_look_queued_and_go_back_unused(void **state)
 {
     int64_t first = rig_submit_many((struct job_spec){0}, 50);
@@ -323,6 +336,7 @@ int main(void)
         rig_test(test_pause_survives_a_restart_and_can_be_for_one_queue),
         rig_test(test_drain_answers_once_the_running_jobs_are_stored),
         rig_test(test_job_of_a_type_that_is_not_loaded_waits_for_it),
+        rig_test(test_job_whose_type_is_unloaded_while_it_is_being_claimed_stays_queued),
         rig_test(test_jobs_claimed_ahead_look_queued_and_go_back_unused),
         rig_test(test_jobs_claimed_ahead_give_way_to_priority_cancel_and_pause),
         rig_test(test_at_most_once_jobs_are_never_claimed_ahead),
