@@ -172,6 +172,10 @@ static int64_t tick(struct timer *timer, int64_t when, int64_t now, struct woken
     struct wait *receiver = NULL;
 
     spin_lock(&c->lock);
+    if (now == TIMERS_END) {
+        c->closed = true;
+        fail_waiters(c, &c->receivers, &woken->gs);
+    }
     c->ticking = chan_try_send(c, &now, &receiver) != -EPIPE && c->period > 0;
     /* Missed ticks are dropped, and the rest stay on the original beat. */
     int64_t again = c->ticking ? time_after(now - (now - when) % c->period, c->period) : 0;

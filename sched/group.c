@@ -361,7 +361,11 @@ int gmp_group_cancel(gmp_group *group)
         return -EINVAL;
 
     struct m *m = runtime_enter();
+    if (!m && !hold_runtime())
+        return 0;
     group_cancel(m, group, -ECANCELED);
+    if (!m)
+        release_runtime();
     runtime_leave(m);
     return 0;
 }

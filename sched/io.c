@@ -170,11 +170,26 @@ static ssize_t finish_short_read(struct request request, ssize_t done)
     return done;
 }
 
+/* What was opened by name may be a pipe, and after a plain close() the number may be a socket's. A blocking
+ * call on those could wait for ever, so make sure first. */
+static enum fd_hint checked_hint(const struct request *request, enum direction direction)
+{
+    enum fd_hint hint = hint_of(request->fd);
+    bool is_file = hint != FD_SOCKET && hint != FD_UNKNOWN;
+    bool may_block =
+        direction == FOR_WRITING || hint == FD_UNCACHED_FILE || hint == FD_WRITABLE_UNCACHED_FILE;
+
+    if (!is_file || !may_block || request->offset >= 0 || lseek(request->fd, 0, SEEK_CUR) >= 0)
+        return hint;
+    fd_set_hint(request->fd, FD_UNKNOWN);
+    return FD_UNKNOWN;
+}
+
 /* -EAGAIN if the descriptor is not ready, or is a file that has to block. */
 static ssize_t attempt(struct request *request, enum direction direction)
 {
     void (*blocking)(void *) = direction == FOR_READING ? do_read : do_write;
-    enum fd_hint hint = hint_of(request->fd);
+    enum fd_hint hint = checked_hint(request, direction);
 
     if (request->offset < 0 && (hint == FD_SOCKET || hint == FD_UNKNOWN)) {
         ssize_t r = result_or_errno(

@@ -15,7 +15,8 @@
 /* Memory goes back once it has been idle for this many rounds. */
 enum { ROUNDS_PER_LIMIT_CHECK = 2, ROUNDS_PER_TRIM = 4 };
 
-static int thread_room; /* how many Ms the pids limit, or a failure to create one, leaves room for */
+static int thread_room; /* how many Ms the limits that can be read leave room for */
+static int failed_at;   /* how many there were when no more could be created; 0 if that is over */
 static int fitted_procs;
 
 /* Divides the threads that there is room for between blocking calls and preempted goroutines. */
@@ -24,7 +25,8 @@ static void fit_thread_cap(void)
     int64_t blocking = settings.options.max_blocking;
     int64_t held = settings.options.max_preempted;
     int64_t base = load_relaxed(&sched.procs) + SPARE_THREADS;
-    int64_t limit = base + blocking + held < thread_room ? base + blocking + held : thread_room;
+    int64_t room = failed_at && failed_at < thread_room ? failed_at : thread_room;
+    int64_t limit = base + blocking + held < room ? base + blocking + held : room;
     int64_t extra = limit > base ? limit - base : 0;
 
     fitted_procs = load_relaxed(&sched.procs);
@@ -74,13 +76,14 @@ void janitor_read_limits(void)
     fit_thread_cap();
 }
 
+/* After a failure, the runtime lives with the threads there are until another try succeeds. */
 static void create_spare_thread(void)
 {
-    if (thread_create() == 0)
-        return;
-    /* Live with the threads there are, until the limits are read again. */
-    thread_room = sched.m_count;
-    fit_thread_cap();
+    int before = failed_at;
+
+    failed_at = thread_create() == 0 ? 0 : sched.m_count;
+    if (failed_at != before)
+        fit_thread_cap();
 }
 
 /* An idle P's caches belong to whoever holds sched.lock. */
@@ -125,6 +128,8 @@ static void do_round(unsigned round)
     if (round % ROUNDS_PER_LIMIT_CHECK == 0) {
         stack_pool_retry();
         janitor_read_limits();
+        if (failed_at && sched.m_count < thread_room)
+            create_spare_thread();
     }
     share_unstall();
     p_wake();
@@ -165,4 +170,5 @@ void janitor_run(void)
             bell_wait(&sched.janitor_bell, next_trace < next_round ? next_trace : next_round);
         }
     }
+    failed_at = 0;
 }

@@ -10,6 +10,7 @@
 #include "sched/procs.h"
 #include "sched/run.h"
 #include "sched/share.h"
+#include "sched/thread.h"
 
 struct m *runtime_lock(void)
 {
@@ -64,6 +65,8 @@ void lease_surrender(struct m *m, gmp_m_state why)
     } else if (why == GMP_M_SYSCALL) {
         sched.handoffs++;
     }
+    if (thread_is_wanted())
+        bell_ring(&sched.janitor_bell);
     p_wake();
 }
 

@@ -44,6 +44,8 @@ static void release_memory(void)
 {
     FOR_EACH_P(p)
     {
+        /* Only timer channels are left, and only outside threads can be waiting on them. */
+        timer_heap_fire(&p->timers, TIMERS_END, &(struct woken){0});
         timer_heap_clear(&p->timers);
         stack_spill(p, 0);
     }

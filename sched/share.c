@@ -7,6 +7,7 @@
 #include "sched/share.h"
 
 #include "sched/pool.h"
+#include "sched/thread.h"
 #include "sched/trace.h"
 
 enum {
@@ -148,6 +149,14 @@ static bool keeps_too_many_threads(const gmp_group *group, int share)
     return group->held > 0 && sched.held > 1 && group->held >= share * (sched.held_limit - sched.held);
 }
 
+/* A limit on threads may show only when creating one fails. So that some are left for other groups then, one
+ * that keeps many takes more only as fast as spares are made. */
+static bool outruns_spares(const gmp_group *group)
+{
+    return group->parent && sched.m_count < sched.m_limit &&
+           group->away / THREADS_PER_SPARE > sched.idle_m_count;
+}
+
 bool share_lacks_threads(const gmp_group *group)
 {
     return keeps_too_many_threads(group, START_SHARE);
@@ -172,9 +181,13 @@ static bool may_run(const gmp_group *group, enum queue queue)
 {
     if (!group->queues[queue].head)
         return false;
+    if (queue == QUEUE_HELD)
+        return true;
+    if (outruns_spares(group))
+        return false;
     if (queue == QUEUE_FRESH)
         return !share_lacks_threads(group) && !share_lacks_stacks(group);
-    return queue == QUEUE_HELD || !keeps_too_many_threads(group, RESUME_SHARE);
+    return !keeps_too_many_threads(group, RESUME_SHARE);
 }
 
 static enum queue oldest_long_runner(const gmp_group *group)

@@ -34,9 +34,16 @@ static void remove_idle(struct m *m)
     sched.idle_m_count--;
 }
 
+static int spares_wanted(void)
+{
+    int without_p = sched.m_count - sched.idle_m_count - sched.starting_m_count - sched.owned;
+
+    return SPARE_THREADS + without_p / THREADS_PER_SPARE;
+}
+
 bool thread_is_wanted(void)
 {
-    return sched.idle_m_count + sched.starting_m_count < SPARE_THREADS && sched.m_count < sched.m_limit;
+    return sched.idle_m_count + sched.starting_m_count < spares_wanted() && sched.m_count < sched.m_limit;
 }
 
 bool thread_wake_idle(bool with_p)
@@ -97,14 +104,17 @@ static bool sleep_as_idle(struct m *m)
 
     store_relaxed(&m->state, GMP_M_IDLE);
     push_idle(m);
+    share_unstall();
+    p_wake();
     while (m->idle_link && !sched.stopping) {
-        bool is_spare = sched.idle_m_count <= SPARE_THREADS;
-
-        if (sched.now >= retire_at && !is_spare) {
-            remove_idle(m);
-            return false;
+        if (sched.now >= retire_at) {
+            if (sched.idle_m_count > spares_wanted()) {
+                remove_idle(m);
+                return false;
+            }
+            retire_at = sched.idle_m_count <= SPARE_THREADS ? GMP_FOREVER : sched.now + IDLE_LIFETIME;
         }
-        bell_wait(&m->bell, sched.now >= retire_at ? GMP_FOREVER : retire_at);
+        bell_wait(&m->bell, retire_at);
     }
     if (m->idle_link)
         remove_idle(m);

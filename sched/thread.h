@@ -5,6 +5,8 @@
 
 /* Idle Ms kept ready, because creating one can wait on a libc lock. */
 enum { SPARE_THREADS = 2 };
+/* And one more for so many that goroutines keep, because creating one can fail. */
+enum { THREADS_PER_SPARE = 4 };
 
 /* Sleeps or polls until the M has a P. False if its thread should exit instead. */
 bool thread_await_p(struct m *m);

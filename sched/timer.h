@@ -6,6 +6,9 @@
 
 struct woken;
 
+/* Given as `now` to the timers that are left when the runtime ends. */
+#define TIMERS_END (INT64_MAX - 1)
+
 struct timer {
     /* Runs with the heap locked, and only collects whom to wake. Returns when to fire again, or 0. */
     int64_t (*fire)(struct timer *timer, int64_t when, int64_t now, struct woken *woken);

@@ -99,7 +99,7 @@ GMP_API size_t gmp_chan_len(gmp_chan *c);
 GMP_API void gmp_chan_free(gmp_chan *c);
 
 /* Channels that receive the time, as an int64_t: once after `ns`, or every `ns`, dropping ticks that nobody
- * takes. gmp_chan_free() stops them. NULL on failure, with errno set. */
+ * takes. gmp_chan_free() stops them, and the runtime's end closes them. NULL on failure, with errno set. */
 GMP_API gmp_chan *gmp_after(int64_t ns);
 GMP_API gmp_chan *gmp_ticker(int64_t ns);
 

@@ -238,3 +238,11 @@ void needs_steady_time(void)
     if (shrunk(2) == 1)
         skip();
 }
+
+/* The limit counts all of a user's threads and does not bind root, so become a user who has no others. */
+void limit_threads(unsigned most)
+{
+    if (setuid((uid_t)(1000000000 + getpid())) < 0)
+        scenario_skip("only root can become a user without other processes");
+    CHECK_OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){most, most}));
+}

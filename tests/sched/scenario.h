@@ -93,3 +93,6 @@ void needs_plain_process(void);
 /* Skips a test of shares of time on a machine that GMPD_TEST_SHRINK declares slow: one that stalls for many
  * time slices at once, as emulators do. */
 void needs_steady_time(void);
+
+/* Sets RLIMIT_NPROC so that it counts this process alone. For `before`; skips unless run as root. */
+void limit_threads(unsigned most);

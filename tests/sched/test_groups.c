@@ -287,9 +287,12 @@ static void test_ps_are_shared_by_weight_and_not_by_goroutine_count(void)
     gmp_group *crowd =
         start_group(&(gmp_group_options){.weight = 100}, work_on_many_goroutines, &crowd_rounds);
     gmp_group *loner = start_group(&(gmp_group_options){.weight = 300}, work_until_stopped, &loner_rounds);
+    int64_t start = gmp_now();
 
     check_one_to_three(crowd, loner);
-    CHECK_IS(loner_rounds, >, crowd_rounds);
+    /* Time with the P is work done only if the machine had a CPU to spare. */
+    if (cpu_time() > (gmp_now() - start) * 3 / 4)
+        CHECK_IS(loner_rounds, >, crowd_rounds);
     CHECK_IS(stats_of(crowd).runnable_ns, >, 0);
     CHECK_OK(gmp_group_set_weight(crowd, 900));
     check_one_to_three(loner, crowd);

@@ -2,6 +2,7 @@
 #include "scenario.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -150,6 +151,62 @@ static void test_freed_slot_goes_to_the_group_that_holds_fewest(void)
     disperse(crowd);
 }
 
+enum { THREAD_LIMIT = 120, THREADS_LEFT = 24 };
+
+static void *idle(void *arg)
+{
+    pause();
+    return arg;
+}
+
+/* The runtime reads the user's limit, but cannot tell that most of it is taken. */
+static void hide_thread_limit(void)
+{
+    pthread_t thread;
+
+    limit_threads(THREAD_LIMIT);
+    for (int i = THREADS_LEFT; i < THREAD_LIMIT; i++)
+        CHECK_OK(pthread_create(&thread, NULL, idle, NULL));
+}
+
+static void start_plain_crowd(void *arg)
+{
+    for (int i = 0; i < 500; i++)
+        CHECK_OK(gmp_go(wait_at_gate, arg));
+}
+
+/* For long enough that the limits are read again. */
+static void run_small_jobs_beside(void (*start)(void *))
+{
+    static long size = 500;
+
+    CHECK_OK(pipe(gate));
+
+    gmp_group *crowd = start_group(NULL, start, &size);
+    SLEEP_UNTIL(totals().threads_max <= THREADS_LEFT);
+    for (int i = 0; i < 12; i++) {
+        CHECK_OK(gmp_sleep(100 * GMP_MILLISECOND));
+        CHECK_OK(finish_group(start_group(NULL, do_nothing, NULL)));
+    }
+    for (long i = 0; i < size; i++)
+        open_gate(NULL);
+    CHECK_OK(finish_group(crowd));
+}
+
+static void test_plain_calls_leave_threads_under_an_unknown_limit(void)
+{
+    run_small_jobs_beside(start_plain_crowd);
+}
+
+static void test_announced_calls_leave_threads_under_an_unknown_limit(void)
+{
+    run_small_jobs_beside(start_crowd);
+}
+
+#define UNDER_UNKNOWN_LIMIT(function)                                                                  \
+    SCENARIO(function, .options.procs = 2, .set_up = needs_plain_process, .before = hide_thread_limit, \
+             .leaks = true)
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +218,8 @@ int main(int argc, char **argv)
                  .options.max_preempted = 1),
         SCENARIO(test_group_whose_calls_never_return_leaves_slots_for_others, .options.max_blocking = 32),
         SCENARIO(test_freed_slot_goes_to_the_group_that_holds_fewest, .options.max_blocking = 4),
+        UNDER_UNKNOWN_LIMIT(test_plain_calls_leave_threads_under_an_unknown_limit),
+        UNDER_UNKNOWN_LIMIT(test_announced_calls_leave_threads_under_an_unknown_limit),
     };
 
     return RUN_SCENARIOS(tests, argc, argv);

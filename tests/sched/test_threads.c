@@ -2,7 +2,6 @@
 #include "scenario.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/support/cgroup.h"
@@ -117,12 +116,9 @@ static void test_busy_goroutines_finish_inside_the_cap(void)
     run_crowd(spin_until_released);
 }
 
-/* The limit counts all of a user's threads and does not bind root, so become a user who has no others. */
 static void limit_threads_of_user(void)
 {
-    if (setuid((uid_t)(1000000000 + getpid())) < 0)
-        scenario_skip("only root can become a user without other processes");
-    CHECK_OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){LOW_LIMIT, LOW_LIMIT}));
+    limit_threads(LOW_LIMIT);
 }
 
 static void *pause_for_ever(void *arg)
