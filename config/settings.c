@@ -112,6 +112,8 @@ const struct setting DAEMON_SETTINGS[] = {
      .help = "How long finished jobs and their output are kept."},
     {DAEMON(retention_jobs, INTEGER), .preset = "1000000", .zero = "unlimited", .min = 1,
      .help = "How many finished jobs are kept."},
+    {DAEMON(retention_output, SIZE), .zero = "auto", .min = 1,
+     .help = "How much output is kept in all; auto is a tenth of the disk, or 4Gi on a shared store."},
     {DAEMON(max_output, SIZE), .preset = "16Mi", .zero = "unlimited", .min = 1,
      .help = "How much of an attempt's output is stored. gmpctl run always gets all of it."},
     {DAEMON_TIME(lease), .preset = "15s", .min = NS_PER_SECOND, .max = NS_PER_DAY,

@@ -77,9 +77,10 @@ int output_event(struct output *output, json_t *event, struct error *error)
     else if (strcmp(kind, "output") == 0)
         return output_data(output, event, error);
     else if (strcmp(kind, "truncated") == 0)
-        complain(0,
-                 "the output of job %lld is truncated: %lld more bytes were past max_output and not stored",
-                 id, integer_at(event, "size"));
+        complain(
+            0,
+            "the output of job %lld is truncated: %lld more bytes were past max_output or retention_output",
+            id, integer_at(event, "size"));
     else if (strcmp(kind, "restarted") == 0)
         complain(0, "job %lld starts over, as attempt %lld", id, integer_at(event, "attempt"));
     return 0;

@@ -105,9 +105,9 @@ void jobs_free(struct jobs *jobs)
     if (!jobs)
         return;
 
-    ev_timer *timers[] = {&jobs->flush,           &jobs->retry, &jobs->upkeep,
-                          &jobs->heartbeat_timer, &jobs->lease, &jobs->held_too_long,
-                          &jobs->recheck,         &jobs->poll,  &jobs->shutdown.grace};
+    ev_timer *timers[] = {&jobs->flush,          &jobs->retry,         &jobs->upkeep,  &jobs->heartbeat_timer,
+                          &jobs->lease,          &jobs->held_too_long, &jobs->recheck, &jobs->poll,
+                          &jobs->shutdown.grace, &jobs->rest};
     struct ending_list *runs[] = {&jobs->held, &jobs->running, &jobs->ended, &jobs->round.endings};
 
     pump_stop(jobs);

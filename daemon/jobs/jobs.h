@@ -46,11 +46,12 @@ struct jobs_settings {
     int64_t kill_grace_ns; /* from a cancel or timeout to the kill */
     int64_t backoff_ns;    /* before the second attempt; doubles for each later one */
     int64_t max_backoff_ns;
-    int64_t max_output;     /* bytes stored of one attempt */
-    int64_t retention_ns;   /* how long finished jobs are kept */
-    int64_t retention_jobs; /* how many are kept */
-    int64_t lease_ns;       /* on a shared store; 0 for 15 s */
-    bool refuse_commands;   /* neither accept nor run `exec` jobs */
+    int64_t max_output;       /* bytes stored of one attempt */
+    int64_t retention_ns;     /* how long finished jobs are kept */
+    int64_t retention_jobs;   /* how many are kept */
+    int64_t retention_output; /* bytes stored of all jobs; 0 to derive it from the disk */
+    int64_t lease_ns;         /* on a shared store; 0 for 15 s */
+    bool refuse_commands;     /* neither accept nor run `exec` jobs */
     const struct queue_settings *queues;
     size_t queue_count;
     const struct schedule_settings *schedules;

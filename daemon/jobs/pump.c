@@ -15,6 +15,7 @@
 #define LAST_RETRY_NS NS_PER_SECOND
 #define FASTEST_EXPIRY_NS (100 * NS_PER_MS)
 #define SLOWEST_EXPIRY_NS (10 * NS_PER_SECOND)
+enum { OUTPUT_BETWEEN_EXPIRIES = 16 << 20 };
 
 /* How long the counts may lag behind what other daemons have announced. */
 #define MAX_STALENESS_NS (250 * NS_PER_MS)
@@ -96,6 +97,8 @@ static void plan_expiry(struct jobs *jobs)
 
     if (excess_jobs(jobs, &finished) > 0)
         jobs_arm(jobs, &jobs->upkeep, NS_PER_SECOND);
+    if (jobs->output_since_expiry >= OUTPUT_BETWEEN_EXPIRIES)
+        jobs_arm(jobs, &jobs->upkeep, 0);
     if (finished > 0 && age > 0)
         jobs_arm(jobs, &jobs->upkeep, MAX(FASTEST_EXPIRY_NS, MIN(age / 2, SLOWEST_EXPIRY_NS)));
 }
@@ -226,6 +229,7 @@ static void after_commit(struct jobs *jobs, struct round *round)
 
     runs_log_settled(round);
     jobs->unsettled -= runs_free(&round->endings);
+    jobs->output_since_expiry = round->expire ? 0 : jobs->output_since_expiry + round->output.bytes.size;
     store_output_free(&round->output);
     dispatch_hold(jobs, &round->claimed);
     runs_cancel(jobs, &round->ledger.cancelling);
@@ -260,6 +264,7 @@ static void on_round_done(struct ev_loop *loop, ev_async *watcher, int events)
     pthread_mutex_lock(&jobs->thread.mutex);
     pthread_mutex_unlock(&jobs->thread.mutex);
 
+    rest_note_round(jobs, round);
     if (round->code < 0)
         after_failure(jobs, round);
     else if (round->writes)
@@ -337,6 +342,7 @@ int pump_start(struct jobs *jobs, struct error *error)
     sigset_t all, own;
 
     init_watchers(jobs);
+    rest_init(jobs);
     jobs->round.node = jobs->node;
     jobs->round.ledger.store = jobs->store;
     jobs->store->changed_context = jobs;

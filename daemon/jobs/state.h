@@ -77,7 +77,7 @@ struct jobs {
     bool recover, expire, heartbeat;
     bool release_held;
     int32_t top_submitted_priority;
-    ev_timer flush, retry, upkeep;
+    ev_timer flush, retry, upkeep, rest;
     ev_periodic look_again;
 
     /* The round, which belongs to the store's thread while `busy`. */
@@ -92,6 +92,7 @@ struct jobs {
     /* As of the last transaction. */
     int failures; /* in a row */
     struct store_survey survey;
+    size_t output_since_expiry;
     struct error failure;
     struct buffer cluster_types;
     int64_t lease_ends_at; /* monotonic; INT64_MAX on a store that is not shared */
@@ -187,6 +188,10 @@ void schedules_clear(struct jobs *jobs);
 void lease_init(struct jobs *jobs);
 void lease_renewed(struct jobs *jobs, struct round *round);
 void lease_describe_self(struct jobs *jobs, struct store_node *node);
+
+/* rest.c */
+void rest_init(struct jobs *jobs);
+void rest_note_round(struct jobs *jobs, const struct round *round);
 
 /* shutdown.c */
 void shutdown_init(struct jobs *jobs);

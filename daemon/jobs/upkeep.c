@@ -1,6 +1,7 @@
 /* upkeep.c: what time alone brings about: due jobs, expiry and the lease. Runs on the store's thread. */
 #include "daemon/jobs/round.h"
 
+#include "base/cleanup.h"
 #include "base/units.h"
 
 #include <string.h>
@@ -8,6 +9,9 @@
 
 /* The limit on the number of finished jobs leaves a batch's results this long to be collected. */
 #define BATCH_SPARED_NS NS_PER_DAY
+
+enum { OUTPUT_SHARE_OF_DISK = 10, MIN_OUTPUT_LIMIT = 64 << 20, OUTPUT_FREED_AT_ONCE = 32 << 20 };
+#define OUTPUT_LIMIT_ON_UNKNOWN_DISK (INT64_C(4) << 30)
 
 /* Failures are the last to go, being what someone will want to look at. */
 static const enum job_phase FINAL_PHASES[] = {PHASE_SUCCEEDED, PHASE_CANCELLED, PHASE_FAILED};
@@ -82,13 +86,75 @@ static int expire_excess(struct round *round)
     return 0;
 }
 
+static int64_t output_limit(const struct round *round)
+{
+    int64_t set = round->policy->settings.retention_output, disk = round->ledger.store->disk_bytes;
+
+    if (set > 0)
+        return set;
+    return disk > 0 ? MAX(disk / OUTPUT_SHARE_OF_DISK, MIN_OUTPUT_LIMIT) : OUTPUT_LIMIT_ON_UNKNOWN_DISK;
+}
+
+/* An empty chunk stays where each attempt's output ended, so that a reader is told how much is missing. */
+static int discard_output(struct ledger *ledger, const struct store_extent *extents, size_t count)
+{
+    AUTO(store_output_free) struct store_output ends = {0};
+    AUTO_BUFFER struct buffer ids = {0};
+    AUTO_BUFFER struct buffer attempts = {0};
+    AUTO_JOB_LIST struct job_list jobs = {0};
+
+    for (size_t i = 0; i < count; i++)
+        buffer_append(&ids, &extents[i].of.job, sizeof(int64_t));
+    TRY(ledger_lock(ledger, &ids, &jobs));
+    for (const struct store_extent *extent = extents; extent < extents + count; extent++) {
+        struct job *job = job_list_find(&jobs, extent->of.job);
+
+        if (!job || !job_phase_is_final(job->status.phase))
+            continue;
+        if (extent->of.attempt == job->status.attempts)
+            job->status.output_dropped = job->status.output_size;
+        buffer_append(&attempts, &extent->of, sizeof(extent->of));
+        if (attempts.failed || store_output_add(&ends, extent->of, JOB_STDERR, extent->end, "", 0) < 0)
+            return ledger_out_of_memory(ledger);
+    }
+    if (attempts.size == 0)
+        return 0;
+    TRY(STORE(ledger, drop_output, ITEMS(attempts, struct store_attempt),
+              ITEM_COUNT(attempts, struct store_attempt)));
+    TRY(STORE(ledger, append_output, &ends));
+    return ledger_save(ledger, jobs.items, jobs.count, NULL);
+}
+
+/* The jobs themselves stay, since batches and dependents still need their results. */
+static int expire_output(struct round *round)
+{
+    AUTO_BUFFER struct buffer oldest = {0};
+    int64_t stored, freed = 0;
+    size_t count = 0;
+
+    TRY(STORE(&round->ledger, output_bytes, &stored));
+
+    int64_t excess = stored - output_limit(round);
+    if (excess <= 0)
+        return 0;
+    TRY(STORE(&round->ledger, oldest_output, LEDGER_CHUNK, &oldest));
+    while (count < ITEM_COUNT(oldest, struct store_extent) && freed < MIN(excess, OUTPUT_FREED_AT_ONCE))
+        freed += ITEMS(oldest, struct store_extent)[count++].bytes;
+    if (count == 0)
+        return 0;
+    round->more_to_expire |= freed < excess;
+    return discard_output(&round->ledger, ITEMS(oldest, struct store_extent), count);
+}
+
 int upkeep_expire(struct round *round)
 {
     int64_t age = round->policy->settings.retention_ns, removed = 0;
 
     if (age > 0)
         TRY(upkeep_prune(&round->ledger, round->ledger.now - age, &removed, &round->more_to_expire));
-    return removed == 0 && round->excess > 0 ? expire_excess(round) : 0;
+    if (removed == 0 && round->excess > 0)
+        TRY(expire_excess(round));
+    return expire_output(round);
 }
 
 int upkeep_heartbeat(struct round *round)

@@ -60,6 +60,11 @@ static void close_store(struct store *store)
     free(sqlite);
 }
 
+static void release_memory(struct store *store)
+{
+    sqlite3_db_release_memory(sqlite_store_of(store)->db);
+}
+
 static int run_for_edges(struct store *store, const char *sql, const struct store_edge *edges, size_t count)
 {
     struct query query = query_begin(store, sql);
@@ -154,6 +159,33 @@ static int read_output(struct store *store, const struct store_attempt *attempts
         }
         query_rewind(&query);
     }
+    return query_end(&query);
+}
+
+static int output_bytes(struct store *store, int64_t *ret_bytes)
+{
+    return store->ops->lock_value(store, "output_bytes", ret_bytes);
+}
+
+static int oldest_output(struct store *store, size_t limit, struct buffer *extents)
+{
+    struct query query = query_begin(
+        store,
+        "SELECT job, attempt, sum(length(data)), (SELECT position + ifnull(length(data), 0) FROM output"
+        " WHERE job = held.job AND attempt = held.attempt ORDER BY position DESC LIMIT 1) "
+        "FROM output AS held INDEXED BY output_held WHERE length(data) > 0 AND"
+        " (SELECT phase >= 5 FROM jobs WHERE id = job) GROUP BY job, attempt ORDER BY job, attempt");
+
+    for (; limit > 0 && query_row(&query); limit--) {
+        struct store_extent extent = {.of.job = query_int(&query)};
+
+        extent.of.attempt = (int32_t)query_int(&query);
+        extent.bytes = query_int(&query);
+        extent.end = query_int(&query);
+        buffer_append(extents, &extent, sizeof(extent));
+    }
+    if (extents->failed)
+        query_out_of_memory(&query);
     return query_end(&query);
 }
 
@@ -312,6 +344,7 @@ static const struct store_ops SQLITE_OPS = {
     .commit = commit,
     .rollback = rollback,
     .close = close_store,
+    .release_memory = release_memory,
     .insert = sqlite_insert,
     .update = sqlite_update,
     .remove = sqlite_remove,
@@ -325,6 +358,8 @@ static const struct store_ops SQLITE_OPS = {
     .append_output = append_output,
     .drop_output = drop_output,
     .read_output = read_output,
+    .output_bytes = output_bytes,
+    .oldest_output = oldest_output,
     .tally = tally,
     .counts = counts,
     .survey = survey,

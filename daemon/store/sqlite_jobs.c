@@ -17,8 +17,6 @@
     "options, directory, args, env, " input " FROM jobs "
 #define SELECT_JOBS COLUMNS_WITH("NULL")
 
-/* Up to this many jobs are listed by sorting them; more are dense enough to find by scanning. */
-enum { MAX_SORTED = 20000 };
 enum { PACKED_NUMBER = 10, STATUS_NUMBERS = 14, OPTION_NUMBERS = 9 };
 
 static char *pack(char *cursor, const int64_t *numbers, size_t count)
@@ -419,6 +417,7 @@ int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock
 #define MATCHING "id > ?1 AND id < ?2 AND ?3 >> phase & 1 AND (?4 IS NULL OR queue = ?4) "
 #define LIST_ALL SELECT_JOBS "NOT INDEXED WHERE " MATCHING
 #define LIST_BATCH SELECT_JOBS "INDEXED BY jobs_batch WHERE batch = ?5 AND " MATCHING
+#define LIST_QUEUE SELECT_JOBS "INDEXED BY jobs_queue WHERE queue = ?4 AND queue <> 'default' AND " MATCHING
 #define LIST_FEW                                                                                     \
     SELECT_JOBS                                                                                      \
     "WHERE id IN (SELECT id FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND ?3 & 2 "             \
@@ -426,33 +425,32 @@ int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock
     "WHERE ?3 >> column1 & 1) CROSS JOIN jobs INDEXED BY jobs_due ON phase = wanted AND phase > 1) " \
     "AND " MATCHING
 
-static int count_in_phases(struct store *store, unsigned phases, int64_t *ret_count)
+static int count_all(struct store *store, struct job_counts *all)
 {
     struct query query = query_begin(
         store, "SELECT sum(ready), sum(delayed), sum(blocked), sum(running), sum(succeeded), sum(failed), "
                "sum(cancelled) FROM counts WHERE scope = 0");
     bool found = query_row(&query);
 
-    *ret_count = 0;
     for (int phase = PHASE_READY; found && phase < JOB_PHASES; phase++)
-        *ret_count += query_int(&query) * (phases >> phase & 1);
+        all->phase[phase] = query_int(&query);
     return query_end(&query);
 }
 
 int sqlite_list(struct store *store, const struct store_filter *filter, struct job_list *jobs)
 {
     static const char *const statements[][2] = {
-        {LIST_BATCH "ORDER BY id", LIST_BATCH "ORDER BY id DESC"},
-        {LIST_FEW "ORDER BY id", LIST_FEW "ORDER BY id DESC"},
-        {LIST_ALL "ORDER BY id", LIST_ALL "ORDER BY id DESC"},
+        [PLAN_BATCH] = {LIST_BATCH "ORDER BY id", LIST_BATCH "ORDER BY id DESC"},
+        [PLAN_FEW] = {LIST_FEW "ORDER BY id", LIST_FEW "ORDER BY id DESC"},
+        [PLAN_QUEUE] = {LIST_QUEUE "ORDER BY id", LIST_QUEUE "ORDER BY id DESC"},
+        [PLAN_ALL] = {LIST_ALL "ORDER BY id", LIST_ALL "ORDER BY id DESC"},
     };
-    int64_t candidates = 0;
-    int r = filter->batch ? 0 : count_in_phases(store, filter->phases, &candidates);
+    struct job_counts all = {0};
+    int r = filter->batch ? 0 : count_all(store, &all);
     if (r < 0)
         return r;
 
-    int plan = filter->batch ? 0 : candidates <= MAX_SORTED ? 1 : 2;
-    struct query query = query_begin(store, statements[plan][filter->descending]);
+    struct query query = query_begin(store, statements[store_plan_list(filter, &all)][filter->descending]);
 
     query_bind_int(&query, filter->descending ? 0 : filter->after_id);
     query_bind_int(&query, filter->descending && filter->after_id ? filter->after_id : INT64_MAX);

@@ -22,16 +22,23 @@ static const char *const MIGRATIONS[] = {
     " submission INTEGER, options BLOB, directory BLOB, args BLOB, env BLOB, input BLOB);"
     "CREATE INDEX jobs_ready ON jobs (queue, type, apart, priority DESC) WHERE phase = 1;"
     "CREATE INDEX jobs_due ON jobs (phase, due_at) WHERE phase > 1;"
+    "CREATE INDEX jobs_queue ON jobs (queue) WHERE queue <> 'default';"
     "CREATE INDEX jobs_batch ON jobs (batch) WHERE batch IS NOT NULL;"
     "CREATE INDEX jobs_item ON jobs (batch, args, submission) WHERE submission IS NOT NULL;"
     "CREATE UNIQUE INDEX jobs_unique ON jobs (unique_key) WHERE unique_key IS NOT NULL AND phase < 5;"
     "CREATE TABLE edges (parent INTEGER, child INTEGER, PRIMARY KEY (parent, child)) WITHOUT ROWID;"
     "CREATE TABLE output (job INTEGER, attempt INTEGER, position INTEGER, stream INTEGER, data BLOB,"
     " UNIQUE (job, attempt, position));"
+    "CREATE INDEX output_held ON output (job, attempt) WHERE length(data) > 0;"
     "CREATE TABLE counts (scope INTEGER, name TEXT, ready INTEGER, delayed INTEGER, blocked INTEGER,"
     " running INTEGER, succeeded INTEGER, failed INTEGER, cancelled INTEGER, paused INTEGER DEFAULT 0,"
     " PRIMARY KEY (scope, name)) WITHOUT ROWID;"
-    "CREATE TABLE named_values (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;",
+    "CREATE TABLE named_values (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;"
+    "INSERT INTO named_values VALUES ('output_bytes', 0);"
+    "CREATE TRIGGER output_added AFTER INSERT ON output WHEN length(new.data) > 0 BEGIN"
+    " UPDATE named_values SET value = value + length(new.data) WHERE key = 'output_bytes'; END;"
+    "CREATE TRIGGER output_removed AFTER DELETE ON output WHEN length(old.data) > 0 BEGIN"
+    " UPDATE named_values SET value = value - length(old.data) WHERE key = 'output_bytes'; END;",
 };
 
 static int run_script(struct sqlite_store *store, const char *sql)
@@ -107,7 +114,8 @@ int sqlite_store_prepare(struct sqlite_store *store)
         return r;
     r = run_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
                           "PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 16777216;"
-                          "PRAGMA temp_store = MEMORY");
+                          "PRAGMA temp_store = MEMORY;"
+                          "PRAGMA recursive_triggers = ON" /* or a replaced chunk would stay counted */);
     if (r < 0 || (size_t)version == ARRAY_SIZE(MIGRATIONS))
         return r;
     return migrate(store, (size_t)version);

@@ -17,16 +17,18 @@ enum { MAX_RESERVE = 16 << 20, RESERVE_SHARE = 8 };
 /* Fewer free pages than this are left for new jobs to reuse. */
 enum { KEPT_FREE_PAGES = 1024 };
 
-/* The size that the reserve should have, and whether there is room for it twice over. */
-static off_t reserve_size(const struct sqlite_store *store, bool *ret_roomy)
+/* The size that the reserve should have, and whether there is room for it twice over. Notes the disk's size.
+ */
+static off_t reserve_size(struct sqlite_store *store, bool *ret_roomy)
 {
     struct statvfs disk = {0};
 
     statvfs(store->directory, &disk);
+    store->base.disk_bytes = (int64_t)(disk.f_blocks * disk.f_frsize);
 
-    unsigned long size = MIN(MAX_RESERVE, disk.f_blocks * disk.f_frsize / RESERVE_SHARE);
-    *ret_roomy = disk.f_bavail * disk.f_frsize >= 2 * size;
-    return (off_t)size;
+    off_t size = MIN(MAX_RESERVE, store->base.disk_bytes / RESERVE_SHARE);
+    *ret_roomy = (off_t)(disk.f_bavail * disk.f_frsize) >= 2 * size;
+    return size;
 }
 
 void sqlite_space_reserve(struct sqlite_store *store)

@@ -119,3 +119,18 @@ void store_nodes_free(struct buffer *nodes)
         buffer_free(&ITEMS(*nodes, struct store_node)[i].types);
     buffer_free(nodes);
 }
+
+enum store_plan store_plan_list(const struct store_filter *filter, const struct job_counts *all)
+{
+    /* Up to this many jobs are listed by sorting them; more are dense enough to find by scanning. */
+    enum { MAX_SORTED = 20000 };
+    int64_t candidates = 0;
+
+    if (filter->batch)
+        return PLAN_BATCH;
+    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+        candidates += all->phase[phase] * (filter->phases >> phase & 1);
+    if (candidates <= MAX_SORTED)
+        return PLAN_FEW;
+    return filter->queue && strcmp(filter->queue, JOB_DEFAULT_QUEUE) != 0 ? PLAN_QUEUE : PLAN_ALL;
+}

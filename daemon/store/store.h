@@ -60,6 +60,12 @@ struct store_filter {
     bool lock;
 };
 
+/* How to find the jobs of a filter. The default queue has no index, which would slow every submission. */
+enum store_plan { PLAN_BATCH, PLAN_FEW, PLAN_QUEUE, PLAN_ALL };
+
+/* `all` counts the jobs of every queue; it is not needed for a batch. */
+enum store_plan store_plan_list(const struct store_filter *filter, const struct job_counts *all);
+
 /* `child` waits for `parent`. */
 struct store_edge {
     int64_t parent, child;
@@ -122,6 +128,13 @@ int store_output_add(struct store_output *output, struct store_attempt of, enum 
                      int64_t position, const void *data, size_t size);
 void store_output_free(struct store_output *output);
 
+/* What is stored of one attempt's output. */
+struct store_extent {
+    struct store_attempt of;
+    int64_t bytes;
+    int64_t end; /* the position after its last chunk */
+};
+
 struct store_node {
     int64_t id;
     char host[STORE_NAME_SIZE];
@@ -148,6 +161,8 @@ struct store_ops {
     int (*commit)(struct store *store);
     void (*rollback)(struct store *store);
     void (*close)(struct store *store);
+    /* Gives up what it has cached. NULL if it keeps no cache. */
+    void (*release_memory)(struct store *store);
 
     /* Stores the jobs and gives them ascending ids that were never used before. A job is left out, with
      * existed[i] set and the id of the other, if an unfinished job (an earlier one of this call included)
@@ -187,6 +202,10 @@ struct store_ops {
      */
     int (*read_output)(struct store *store, const struct store_attempt *attempts, size_t count,
                        int64_t position, size_t max_bytes, struct store_output *output);
+    /* The bytes in all chunks, without reading them. */
+    int (*output_bytes)(struct store *store, int64_t *ret_bytes);
+    /* Appends a struct store_extent for attempts of finished jobs that hold any bytes, by job and attempt. */
+    int (*oldest_output)(struct store *store, size_t limit, struct buffer *extents);
 
     /* The store keeps counts only through this, so that reading them never scans jobs. */
     int (*tally)(struct store *store, const struct store_tally *tallies, size_t count);
@@ -212,6 +231,7 @@ struct store_ops {
 struct store {
     const struct store_ops *ops;
     bool shared;
+    int64_t disk_bytes; /* the size of its file system, or 0 if that is unknown */
     struct error error;
 
     /* Set by the caller before the first transaction. A shared store calls it, from any thread, when another

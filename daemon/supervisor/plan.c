@@ -107,6 +107,7 @@ static bool plan_jobs(struct config *config, struct jobs_settings *settings)
         .max_output = (int64_t)config->max_output,
         .retention_ns = config->retention_ns,
         .retention_jobs = config->retention_jobs,
+        .retention_output = (int64_t)config->retention_output,
         .lease_ns = config->lease_ns,
         .refuse_commands = !config_allows_exec(config),
         .queues = queues,

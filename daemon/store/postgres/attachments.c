@@ -112,3 +112,34 @@ int pg_read_output(struct store *store, const struct store_attempt *attempts, si
     }
     return 0;
 }
+
+int pg_output_bytes(struct store *store, int64_t *ret_bytes)
+{
+    QUERY(query, store, "SELECT sum(ready)::bigint FROM gmpd.counts WHERE scope = 2");
+
+    TRY(query_fetch(&query));
+    *ret_bytes = next_row(&query) ? read_int(&query) : 0;
+    return 0;
+}
+
+int pg_oldest_output(struct store *store, size_t limit, struct buffer *extents)
+{
+    QUERY(query, store,
+          "SELECT job, attempt, sum(length(data)), (SELECT start + length(data) FROM gmpd.output"
+          " WHERE job = held.job AND attempt = held.attempt ORDER BY start DESC LIMIT 1) "
+          "FROM gmpd.output AS held WHERE length(data) > 0 AND"
+          " (SELECT phase >= 5 FROM gmpd.jobs WHERE id = job) "
+          "GROUP BY job, attempt ORDER BY job, attempt LIMIT $1");
+
+    bind_int(&query, (int64_t)limit);
+    TRY(query_fetch(&query));
+    while (next_row(&query)) {
+        struct store_extent extent = {.of.job = read_int(&query)};
+
+        extent.of.attempt = (int32_t)read_int(&query);
+        extent.bytes = read_int(&query);
+        extent.end = read_int(&query);
+        buffer_append(extents, &extent, sizeof(extent));
+    }
+    return extents->failed ? pg_out_of_memory(store) : 0;
+}

@@ -151,6 +151,8 @@ int pg_append_output(struct store *store, const struct store_output *output);
 int pg_drop_output(struct store *store, const struct store_attempt *attempts, size_t count);
 int pg_read_output(struct store *store, const struct store_attempt *attempts, size_t count, int64_t position,
                    size_t max_bytes, struct store_output *output);
+int pg_output_bytes(struct store *store, int64_t *ret_bytes);
+int pg_oldest_output(struct store *store, size_t limit, struct buffer *extents);
 
 /* queues.c */
 int pg_tally(struct store *store, const struct store_tally *tallies, size_t count);

@@ -51,6 +51,7 @@ CREATE TABLE gmpd.jobs (
 
 CREATE INDEX jobs_ready ON gmpd.jobs (queue, type, apart, priority DESC, id) WHERE phase = 1;
 CREATE INDEX jobs_due ON gmpd.jobs (phase, due_at, id) WHERE phase > 1;
+CREATE INDEX jobs_queue ON gmpd.jobs (queue, id) WHERE queue <> 'default';
 CREATE INDEX jobs_batch ON gmpd.jobs (batch, id) WHERE batch IS NOT NULL;
 CREATE INDEX jobs_item ON gmpd.jobs (digest, submission) WHERE digest IS NOT NULL;
 CREATE UNIQUE INDEX jobs_unique ON gmpd.jobs (unique_key) WHERE unique_key IS NOT NULL AND phase < 5;
@@ -65,6 +66,7 @@ CREATE TABLE gmpd.output (
     data bytea NOT NULL,
     PRIMARY KEY (job, attempt, start)
 );
+CREATE INDEX output_held ON gmpd.output (job, attempt) WHERE length(data) > 0;
 -- Compressing it would take the database's CPU, which all daemons share.
 ALTER TABLE gmpd.output ALTER data SET STORAGE EXTERNAL;
 
@@ -77,7 +79,7 @@ CREATE TABLE gmpd.counts (
     succeeded bigint NOT NULL DEFAULT 0,
     failed bigint NOT NULL DEFAULT 0,
     cancelled bigint NOT NULL DEFAULT 0,
-    scope smallint NOT NULL, -- 0 for a queue, 1 for a batch
+    scope smallint NOT NULL, -- 0 for a queue, 1 for a batch; 2 counts the bytes of output, in `ready`
     name bytea NOT NULL,
     enqueued boolean NOT NULL DEFAULT false -- by an application
 ) WITH (fillfactor = 50, vacuum_index_cleanup = on, vacuum_truncate = off);
@@ -146,6 +148,25 @@ BEGIN
         END IF;
     END IF;
 END $$;
+
+CREATE FUNCTION gmpd.tally_output() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    bytes bigint := (SELECT sum(length(data)) FROM chunks);
+BEGIN
+    IF bytes > 0 THEN
+        PERFORM gmpd.tally(2, '', ARRAY[TG_ARGV[0]::bigint * bytes, 0, 0, 0, 0, 0, 0]);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER added AFTER INSERT ON gmpd.output REFERENCING NEW TABLE AS chunks
+EXECUTE FUNCTION gmpd.tally_output('1');
+CREATE TRIGGER replacing AFTER UPDATE ON gmpd.output REFERENCING NEW TABLE AS chunks
+EXECUTE FUNCTION gmpd.tally_output('1');
+CREATE TRIGGER replaced AFTER UPDATE ON gmpd.output REFERENCING OLD TABLE AS chunks
+EXECUTE FUNCTION gmpd.tally_output('-1');
+CREATE TRIGGER removed AFTER DELETE ON gmpd.output REFERENCING OLD TABLE AS chunks
+EXECUTE FUNCTION gmpd.tally_output('-1');
 
 -- Each string with a NUL after it.
 CREATE FUNCTION gmpd.pack(strings text[]) RETURNS bytea LANGUAGE plpgsql STABLE STRICT AS $$

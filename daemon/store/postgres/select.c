@@ -6,9 +6,6 @@
 #include <endian.h>
 #include <string.h>
 
-/* Up to this many jobs are listed by sorting them; more are dense enough to find by scanning. */
-enum { MAX_SORTED = 20000 };
-
 /* After an outage every lease may have run out. The living get this long to store their results. */
 #define RETURN_GRACE_NS (3 * NS_PER_SECOND)
 
@@ -29,6 +26,9 @@ enum { MAX_SORTED = 20000 };
 #define LIST_BATCH(beyond, within, order)                                                            \
     SELECT_JOBS "WHERE (batch, id) " beyond " ($6::bytea, $5::bigint) AND batch " within " $6 AND "  \
     MATCHING "ORDER BY batch " order ", id " order
+#define LIST_QUEUE(beyond, within, order)                                                            \
+    SELECT_JOBS "WHERE (queue, id) " beyond " ($4::bytea, $5::bigint) AND queue " within " $4 AND "  \
+    "queue <> 'default' AND $3::bigint >> phase & 1 = 1 ORDER BY queue " order ", id " order
 #define LIST_ALL(beyond, within, order) \
     SELECT_JOBS "WHERE id " beyond " $5::bigint AND " MATCHING "ORDER BY id " order
 #define LIST_FEW(beyond, within, order)                                                              \
@@ -133,30 +133,20 @@ int pg_load(struct store *store, const int64_t *ids, size_t count, bool lock, st
     return fetch_all(&query, jobs);
 }
 
-static int count_in_phases(struct store *store, unsigned phases, int64_t *ret_count)
-{
-    struct job_counts all;
-
-    TRY(pg_counts(store, STORE_QUEUE, NULL, &all));
-    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
-        *ret_count += all.phase[phase] * (phases >> phase & 1);
-    return 0;
-}
-
 int pg_list(struct store *store, const struct store_filter *filter, struct job_list *jobs)
 {
     static const char *const statements[][2][2] = {
-        EITHER_ORDER(LIST_BATCH),
-        EITHER_ORDER(LIST_FEW),
-        EITHER_ORDER(LIST_ALL),
+        [PLAN_BATCH] = EITHER_ORDER(LIST_BATCH),
+        [PLAN_FEW] = EITHER_ORDER(LIST_FEW),
+        [PLAN_QUEUE] = EITHER_ORDER(LIST_QUEUE),
+        [PLAN_ALL] = EITHER_ORDER(LIST_ALL),
     };
-    int64_t candidates = 0;
+    struct job_counts all = {0};
 
     if (!filter->batch)
-        TRY(count_in_phases(store, filter->phases, &candidates));
+        TRY(pg_counts(store, STORE_QUEUE, NULL, &all));
 
-    int plan = filter->batch ? 0 : candidates <= MAX_SORTED ? 1 : 2;
-    QUERY(query, store, statements[plan][filter->descending][filter->lock]);
+    QUERY(query, store, statements[store_plan_list(filter, &all)][filter->descending][filter->lock]);
 
     bind_page(&query, filter->limit);
     bind_int(&query, filter->phases);

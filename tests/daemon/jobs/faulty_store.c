@@ -143,6 +143,16 @@ static int faulty_read_output(struct store *store, const struct store_attempt *a
     return FORWARD(read_output, attempts, count, position, max_bytes, output);
 }
 
+static int faulty_output_bytes(struct store *store, int64_t *ret_bytes)
+{
+    return FORWARD(output_bytes, ret_bytes);
+}
+
+static int faulty_oldest_output(struct store *store, size_t limit, struct buffer *extents)
+{
+    return FORWARD(oldest_output, limit, extents);
+}
+
 static int faulty_tally(struct store *store, const struct store_tally *tallies, size_t count)
 {
     return FORWARD(tally, tallies, count);
@@ -205,6 +215,8 @@ struct store *faulty_store_new(struct store *inner, struct store_faults *faults)
         .append_output = faulty_append_output,
         .drop_output = faulty_drop_output,
         .read_output = faulty_read_output,
+        .output_bytes = faulty_output_bytes,
+        .oldest_output = faulty_oldest_output,
         .tally = faulty_tally,
         .counts = faulty_counts,
         .survey = faulty_survey,

@@ -68,9 +68,24 @@ static void test_cost_does_not_grow_with_the_backlog(void **state)
     assert_in_range(cost_of_daily_work("b"), 100, small * 11 / 10);
 }
 
+static void test_small_queue_is_listed_without_reading_the_others(void **state)
+{
+    (void)state;
+    ASK(jobs_pause, NULL, true);
+    rig_submit_many((struct job_spec){0}, 25000);
+    rig_submit((struct job_spec){.queue = "small"});
+
+    long before = steps;
+    assert_int_equal(ASK(jobs_list, (&(struct jobs_filter){.queue = "small"}))->count, 1);
+    assert_in_range(steps - before, 1, 5000);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {rig_test(test_cost_does_not_grow_with_the_backlog)};
+    const struct CMUnitTest tests[] = {
+        rig_test(test_cost_does_not_grow_with_the_backlog),
+        rig_test(test_small_queue_is_listed_without_reading_the_others),
+    };
 
     sqlite3_auto_extension((void (*)(void))watch_connection);
     return cmocka_run_group_tests(tests, NULL, NULL);

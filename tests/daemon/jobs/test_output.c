@@ -211,12 +211,46 @@ static void test_batch_is_read_in_submission_order_whatever_order_it_ran_in(void
     assert_contains(LOGS(.batch = "none"), "no job in batch");
 }
 
+static void test_oldest_output_goes_past_the_limit_but_its_job_stays(void **state)
+{
+    int64_t running = SUBMIT(), oldest = SUBMIT(.batch = "b", .max_attempts = 2), next = SUBMIT();
+
+    (void)state;
+    rig->settings.retention_output = 20;
+    rig_configure();
+    rig_write(running, EXECUTION_STDOUT, "unfinished");
+    rig_write(oldest, EXECUTION_STDOUT, "one");
+    END(oldest, .exit_code = 1);
+    rig_advance(NS_PER_DAY);
+    rig_write(oldest, EXECUTION_STDERR, "second");
+    END(oldest);
+    rig_advance(NS_PER_DAY);
+    assert_string_equal(LOGS(.id = oldest, .attempt = 1), "one[succeeded]");
+
+    rig_write(next, EXECUTION_STDOUT, "ten bytes!");
+    END(next);
+    rig_advance(NS_PER_DAY);
+    assert_string_equal(LOGS(.id = oldest, .attempt = 1), "[3 missing][succeeded]");
+    assert_string_equal(LOGS(.batch = "b"), "[6 missing][succeeded]");
+    assert_int_equal(rig_job(oldest)->status.output_dropped, 6);
+    assert_string_equal(LOGS(.id = next), "ten bytes![succeeded]");
+
+    ASK(jobs_prune, 0);
+    next = SUBMIT();
+    rig_write(next, EXECUTION_STDOUT, "fits again");
+    END(next);
+    rig_advance(NS_PER_DAY);
+    assert_string_equal(LOGS(.id = next), "fits again[succeeded]");
+    assert_contains(LOGS(.id = running), "unfinished");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(test_streams_and_attempts_are_kept_apart_and_in_order),
         rig_test(test_interrupted_output_is_replaced_and_not_mixed),
         rig_test(test_output_past_the_cap_is_stated_and_the_last_errors_are_kept),
+        rig_test(test_oldest_output_goes_past_the_limit_but_its_job_stays),
         rig_test(test_run_streams_everything_whatever_the_cap),
         rig_test(test_held_reader_gets_no_more_until_released),
         rig_test(test_job_is_held_while_the_store_cannot_take_its_output),

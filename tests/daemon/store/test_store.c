@@ -1,6 +1,7 @@
 /* The promises of store.h that the job system's own tests do not reach, for every kind of store. */
 #include "tests/daemon/store/backend.h"
 
+#include "base/cleanup.h"
 #include "tests/support/support.h"
 
 #include <stdio.h>
@@ -271,6 +272,41 @@ static void test_batch_is_matched_as_a_multiset_of_work(void **state)
     assert_true(add(other, PHASE_READY) > 0);
 }
 
+static void assert_output_bytes(int64_t expected)
+{
+    int64_t bytes;
+
+    DO(output_bytes, &bytes);
+    assert_int_equal(bytes, expected);
+}
+
+static void test_size_of_output_follows_every_change(void **state)
+{
+    int64_t id = add((struct job_spec){0}, PHASE_FAILED);
+    struct store_attempt first = {id, 1}, second = {id, 2};
+    AUTO(store_output_free) struct store_output output = {0};
+    AUTO_BUFFER struct buffer oldest = {0};
+    AUTO_JOB_LIST struct job_list jobs = {0};
+
+    (void)state;
+    store_output_add(&output, first, JOB_STDOUT, 0, "12345", 5);
+    store_output_add(&output, first, JOB_STDERR, 100, "", 0);
+    store_output_add(&output, second, JOB_STDOUT, 0, "123", 3);
+    DO(append_output, &output);
+    DO(append_output, &output);
+    assert_output_bytes(8);
+    DO(oldest_output, 1, &oldest);
+    assert_int_equal(ITEM_COUNT(oldest, struct store_extent), 1);
+    assert_int_equal(ITEMS(oldest, struct store_extent)->bytes, 5);
+    assert_int_equal(ITEMS(oldest, struct store_extent)->end, 100);
+
+    DO(drop_output, &first, 1);
+    assert_output_bytes(3);
+    DO(load, &id, 1, true, &jobs);
+    DO(remove, jobs.items, 1);
+    assert_output_bytes(0);
+}
+
 static void test_output_is_read_in_pages_across_attempts(void **state)
 {
     enum { SIZE = 3 * STORE_CHUNK_BYTES + 5 };
@@ -315,6 +351,7 @@ int main(void)
         store_test(test_survey_names_each_lane_once),
         store_test(test_listing_pages_through_every_filter_whether_jobs_are_few_or_many),
         store_test(test_batch_is_matched_as_a_multiset_of_work),
+        store_test(test_size_of_output_follows_every_change),
         store_test(test_output_is_read_in_pages_across_attempts),
     };
 
