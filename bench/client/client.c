@@ -3,6 +3,7 @@
  *     client gmpd SOCKET JOBS         microseconds a job, to submit noop jobs and see them all succeed
  *     client beanstalkd SOCKET JOBS   the same to put, reserve and delete them
  *     client ask SOCKET COUNT JSON    the mean microseconds that gmpd takes to answer, one request at a time
+ *     client many SOCKET COUNT JSON   the same with one request from each of COUNT clients at once
  *
  * Jobs carry 100 bytes. Every reply is checked.
  */
@@ -123,6 +124,28 @@ static void ask(const char *request, long count)
     }
 }
 
+static void ask_at_once(const char *request, long count)
+{
+    struct connection *clients = calloc((size_t)count, sizeof *clients);
+
+    if (!clients)
+        err(1, "%ld clients", count);
+    for (long i = 0; i < count; i++)
+        open_connection(&clients[i]);
+    for (long i = 0; i < count; i++) {
+        fprintf(clients[i].out, "%s\n", request);
+        exchange(&clients[i], 0, "");
+    }
+    for (long i = 0; i < count; i++) {
+        do
+            expect(&clients[i], 1, "");
+        while (strstr(clients[i].line, "\"event\":"));
+        if (!strstr(clients[i].line, OK))
+            errx(1, "%s", clients[i].line);
+    }
+    free(clients);
+}
+
 static double microseconds(void)
 {
     struct timespec now;
@@ -143,8 +166,10 @@ int main(int argc, char **argv)
         load(load_beanstalkd, count);
     else if (socket_path && strcmp(argv[1], "ask") == 0 && argc == 5)
         ask(argv[4], count);
+    else if (socket_path && strcmp(argv[1], "many") == 0 && argc == 5)
+        ask_at_once(argv[4], count);
     else
-        errx(2, "usage: client gmpd|beanstalkd SOCKET JOBS, or client ask SOCKET COUNT JSON");
+        errx(2, "usage: client gmpd|beanstalkd SOCKET JOBS, or client ask|many SOCKET COUNT JSON");
     printf("%.2f\n", (microseconds() - start) / (double)count);
     return 0;
 }
