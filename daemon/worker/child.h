@@ -28,7 +28,7 @@ struct child_kind {
     /* The execution has left the child, and its owner is about to hear `result`, which this may amend. */
     void (*released)(struct child *child, struct execution *execution, struct execution_result *result);
     /* A cancelled execution has outlasted its grace period. */
-    void (*overdue)(struct child *child);
+    void (*overdue)(struct child *child, struct execution *execution);
     /* Nothing of it runs any more. Finishes its executions. `cause` reads "was killed by ...". */
     void (*ended)(struct child *child, const char *cause);
     /* Frees the struct that holds the child. */

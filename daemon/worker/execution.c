@@ -36,7 +36,7 @@ static void on_grace_over(struct ev_loop *loop, ev_timer *watcher, int events)
 
     (void)loop, (void)events;
     execution->overdue = true;
-    execution->child->kind->overdue(execution->child);
+    execution->child->kind->overdue(execution->child, execution);
 }
 
 int execution_add(struct child *child, const struct execution_spec *spec, struct execution **ret_execution)

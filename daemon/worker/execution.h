@@ -45,7 +45,8 @@ enum execution_outcome {
     EXECUTION_EXITED,
     /* It brought its worker down. `error` has the cause; the backtrace came on its error stream. */
     EXECUTION_CRASHED,
-    /* It was cancelled, outlasted its grace period and was killed. */
+    /* It was cancelled, outlasted its grace period and was killed. A plugin job's stacks came on its
+     * error stream. */
     EXECUTION_KILLED,
     /* Its process was lost through no fault of its own: a neighbour crashed or had to be killed. */
     EXECUTION_INTERRUPTED,

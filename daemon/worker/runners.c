@@ -80,8 +80,9 @@ static bool received(struct child *child, struct message *message)
     return false;
 }
 
-static void overdue(struct child *child)
+static void overdue(struct child *child, struct execution *execution)
 {
+    (void)execution;
     if (child->pid == 0)
         child_kill(child);
     child_send(child, MESSAGE_KILL, 0, NULL, 0);

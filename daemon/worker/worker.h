@@ -24,6 +24,7 @@ struct worker {
     int64_t pinged_ns;         /* when a ping was sent that is still unanswered, or 0 */
     LIST_HEAD(, request) requests;
     uint32_t requests_made;
+    uint32_t stacks_awaited; /* of overdue jobs, which it is given a moment to send before it is killed */
 };
 
 /* ---- budget.c ---- */

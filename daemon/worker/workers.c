@@ -6,7 +6,7 @@
 #include <math.h>
 #include <sys/mman.h>
 
-enum { LOAD_SECONDS = 60 };
+enum { LOAD_SECONDS = 60, STACKS_SECONDS = 5 };
 static const double FIRST_DELAY_SECONDS = 0.01, LONGEST_DELAY_SECONDS = 5;
 
 static const struct child_kind worker_kind;
@@ -83,6 +83,8 @@ static void review(struct child *child)
 
     if (child->execution_count == 0) {
         child_dismiss(child);
+    } else if (overdue == child->execution_count && worker->stacks_awaited > 0) {
+        child_kill_within(child, STACKS_SECONDS);
     } else if (overdue == child->execution_count) {
         child->doomed = true;
         child_kill(child);
@@ -107,8 +109,29 @@ static void renew_current(struct executor *executor)
     replace_current(executor, executor->stopping ? NULL : worker_new(executor, executor->plugins));
 }
 
-static void overdue(struct child *child)
+static void on_stacks(void *context, int status, const void *data, size_t size)
 {
+    static const char heading[] = "still running after it was told to stop:\n";
+    struct worker *worker = context;
+    struct message reply = {.data = data, .size = size};
+    int64_t id;
+
+    message_take(&reply, &id, sizeof id);
+    EACH_EXECUTION (execution, &worker->child) {
+        if (status == 0 && reply.size > 0 && execution->id == id) {
+            execution_output(execution, EXECUTION_STDERR, heading, sizeof heading - 1);
+            execution_output(execution, EXECUTION_STDERR, reply.data, reply.size);
+        }
+    }
+    worker->stacks_awaited--;
+    review(&worker->child);
+}
+
+static void overdue(struct child *child, struct execution *execution)
+{
+    if (executor_request(child->executor, child->pid, "stacks", &execution->id, sizeof execution->id,
+                         on_stacks, child) == 0)
+        ((struct worker *)child)->stacks_awaited++;
     if (child->pid > 0 && !child->doomed)
         log_warning("a cancelled job is still running in worker %d, which will be replaced", (int)child->pid);
     if ((struct worker *)child == child->executor->current)

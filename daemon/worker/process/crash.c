@@ -12,6 +12,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <poll.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
@@ -242,6 +243,22 @@ GMPD_API void _Exit(int status)
 {
     refuse_exit(status, "_Exit", __builtin_return_address(0));
     end_process(status);
+}
+
+GMPD_API void quick_exit(int status)
+{
+    refuse_exit(status, "quick_exit", __builtin_return_address(0));
+    ((void (*)(int))dlsym(RTLD_NEXT, "quick_exit"))(status);
+    end_process(status);
+}
+
+/* A goroutine's thread is the scheduler's. Without it, the job would never end and a P would be lost. */
+GMPD_API void pthread_exit(void *result)
+{
+    if (gmp_fault_describe(NULL, &(gmp_fault){0}) == 0)
+        refuse_exit((int)(intptr_t)result, "pthread_exit", __builtin_return_address(0));
+    ((void (*)(void *))dlsym(RTLD_NEXT, "pthread_exit"))(result);
+    end_process(1);
 }
 
 static void on_libc_exit(int status, void *arg)

@@ -8,12 +8,13 @@
 
 #include "daemon/worker/process/plugins.h"
 #include "daemon/worker/process/stack.h"
+#include "daemon/worker/process/stacks.h"
 
 #include <gmpd/inspect.h>
 
 #include <pthread.h>
 
-enum { OUTPUT_RING_SIZE = 64 * 1024, MAX_STUCK_REPORTED = 12 };
+enum { OUTPUT_RING_SIZE = 64 * 1024 };
 
 /* Shared by the jobs of one read from the link. The link thread only reserves the descriptor; a goroutine
  * opens the directory onto it, because that can block. */
@@ -38,7 +39,7 @@ struct output {
 /* The parts that most jobs never touch, and that are not cleared between jobs. */
 struct job_storage {
     char error[1024];
-    gmp_goroutine stuck[MAX_STUCK_REPORTED];
+    struct stacks stuck;
     char ring[OUTPUT_RING_SIZE];
 };
 
@@ -60,7 +61,7 @@ struct gmpd_job {
     atomic_bool failed; /* storage->error is taken */
     atomic_bool permanent;
     int returned;
-    size_t stuck_count; /* may exceed MAX_STUCK_REPORTED */
+    bool stuck; /* storage->stuck is taken */
     struct stack allocations;
 
     pthread_mutex_t lock; /* for the fields below */

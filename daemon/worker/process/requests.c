@@ -4,6 +4,7 @@
 #include "daemon/worker/messages.h"
 #include "daemon/worker/process/mailbox.h"
 #include "daemon/worker/process/observe.h"
+#include "daemon/worker/process/stacks.h"
 
 #include <gmpd/inspect.h>
 
@@ -27,6 +28,7 @@ static const struct {
     request_handler_fn *handle;
 } handlers[] = {
     {"totals", read_totals},
+    {"stacks", stacks_of_job},
     {"goroutines", observe_goroutines},
     {"profile-start", observe_profile_start},
     {"profile-stop", observe_profile_stop},

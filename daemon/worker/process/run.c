@@ -1,14 +1,10 @@
 /* run.c: a job's first and last goroutines. */
 #include "base/cleanup.h"
-#include "daemon/worker/process/backtrace.h"
 #include "daemon/worker/process/job.h"
 #include "daemon/worker/process/mailbox.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
-
-enum { STUCK_REPORT_SIZE = 32 * 1024 };
 
 /* Two jobs may do this at once, to the same effect. */
 static int open_directory(struct directory *directory)
@@ -38,16 +34,6 @@ static void run(void *arg)
         gmpd_fail(job, "%s", strerror(-job->returned));
 }
 
-static int remember_stuck(const gmp_goroutine *goroutine, void *arg)
-{
-    gmpd_job *job = arg;
-
-    if (job->stuck_count < MAX_STUCK_REPORTED)
-        job->storage->stuck[job->stuck_count] = *goroutine;
-    job->stuck_count++;
-    return 0;
-}
-
 /* Must not wait, so the stacks are only copied here, and named by the last goroutine. */
 static void on_stuck(gmp_group *group, int error, const char *why)
 {
@@ -56,36 +42,26 @@ static void on_stuck(gmp_group *group, int error, const char *why)
     (void)error;
     gmpd_fail(job, "%s", why);
     atomic_store(&job->cancelled, true);
-    if (job->stuck_count == 0)
-        gmp_goroutines(group, remember_stuck, job);
+    if (job->stuck)
+        return;
+    job->stuck = true;
+    job->storage->stuck.count = 0;
+    gmp_goroutines(group, stacks_add, &job->storage->stuck);
 }
 
 static void report_stuck(gmpd_job *job)
 {
-    struct backtrace_request *request = gmpd_alloc(job, sizeof *request);
-    char *text = gmpd_alloc(job, STUCK_REPORT_SIZE);
-    size_t shown = 0;
+    AUTO_BUFFER struct buffer text = {0};
 
-    if (!request || !text)
-        return;
-    for (; shown < job->stuck_count && shown < MAX_STUCK_REPORTED; shown++) {
-        const gmp_goroutine *goroutine = &job->storage->stuck[shown];
-
-        backtrace_add_heading(request, goroutine->id, goroutine->status);
-        for (size_t i = 0; i < goroutine->frame_count; i++)
-            backtrace_add_address(request, goroutine->frames[i]);
-    }
-    backtrace_symbolize(request, text, STUCK_REPORT_SIZE);
-    gmpd_eprintf(job, "%s", strchr(text, '\n') + 1);
-    if (shown < job->stuck_count)
-        gmpd_eprintf(job, "and %zu more goroutines\n", job->stuck_count - shown);
+    stacks_describe(&job->storage->stuck, &text);
+    gmpd_ewrite(job, text.data, text.size);
 }
 
 static void on_end(void *arg)
 {
     gmpd_job *job = arg;
 
-    if (job->stuck_count > 0)
+    if (job->stuck)
         report_stuck(job);
     if (job->follow_ups.failed)
         gmpd_fail(job, "out of memory for its follow-up jobs");

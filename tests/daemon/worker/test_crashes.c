@@ -30,6 +30,8 @@ static void test_a_crash_fails_its_job_with_a_backtrace_and_spares_the_rest(void
         {"assert", 128 + SIGABRT, "argc > 99", "misbehave"},
         {"exit", 1, "called exit(0)", "misbehave"},
         {"_exit", 5, "called _exit(5)", "misbehave"},
+        {"quick_exit", 1, "called quick_exit(0)", "misbehave"},
+        {"pthread_exit", 1, "called pthread_exit(0)", "misbehave"},
         {"errx", 6, "called exit(6)", "misbehave"},
     };
     struct rig *rig = *state;
@@ -139,6 +141,16 @@ static void test_an_endless_loop_is_killed_after_its_neighbours_finish(void **st
     assert_true(test_process_gone(trial_pid(stubborn)));
 }
 
+static void test_an_endless_loop_leaves_its_stack(void **state)
+{
+    struct trial *stubborn = start_stubborn(*state);
+
+    trial_assert(stubborn, EXECUTION_KILLED, 128 + SIGKILL);
+    assert_contains(trial_err(stubborn), "still running after it was told to stop:\ngoroutine ");
+    assert_contains(trial_err(stubborn), " misbehave (");
+    assert_contains(trial_err(stubborn), "faulty.c:");
+}
+
 static void test_neighbours_of_an_endless_loop_get_a_bounded_time(void **state)
 {
     struct rig *rig = *state;
@@ -173,6 +185,7 @@ int main(int argc, char **argv)
         plugin_test(test_a_dead_worker_leaves_no_process_behind),
         plugin_test(test_recovery_waits_until_a_dead_supervisors_worker_is_gone),
         plugin_test(test_an_endless_loop_is_killed_after_its_neighbours_finish),
+        plugin_test(test_an_endless_loop_leaves_its_stack),
         plugin_test(test_neighbours_of_an_endless_loop_get_a_bounded_time),
         plugin_test(test_a_deadlock_fails_its_job_with_stacks_and_spares_the_worker),
     };

@@ -32,6 +32,11 @@ static void *crash_thread(void *arg)
     return NULL;
 }
 
+static void *leave_thread(void *arg)
+{
+    pthread_exit(arg);
+}
+
 static __attribute__((noinline)) int recurse(int depth)
 {
     volatile char frame[512] = {(char)depth};
@@ -79,6 +84,11 @@ static int misbehave(gmpd_job *job, int argc, char **argv)
         exit(0);
     if (strcmp(how, "_exit") == 0)
         _exit(5);
+    if (strcmp(how, "quick_exit") == 0)
+        quick_exit(0);
+    if (strcmp(how, "pthread_exit") == 0 && pthread_create(&thread, NULL, leave_thread, NULL) == 0 &&
+        pthread_join(thread, NULL) == 0)
+        pthread_exit(NULL);
     if (strcmp(how, "errx") == 0)
         errx(6, "as planned");
     if (strcmp(how, "spin") == 0) {
