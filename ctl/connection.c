@@ -176,7 +176,7 @@ int connection_receive(struct connection *connection, int timeout_ms, json_t **r
     int r;
 
     while ((r = connection_take(connection, ret_message, error)) == -EAGAIN) {
-        fflush(stdout);
+        flush_output();
         r = connection_wait(connection, -1, timeout_ms);
         if (r == -ETIMEDOUT)
             return error_set(error, r, "gmpd did not answer within %d s", timeout_ms / 1000);

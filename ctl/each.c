@@ -177,7 +177,7 @@ static void take_replies(struct feed *feed)
         if (feed->in_flight == 0)
             break;
     }
-    fflush(stdout);
+    flush_output();
 }
 
 static void read_input(struct feed *feed)

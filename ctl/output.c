@@ -45,26 +45,76 @@ static void write_pending(struct output_stream *stream, FILE *file, size_t size)
 {
     if (size == 0)
         return;
-    if (stream->terminal)
-        write_inert(file, stream->pending.data, size);
-    else
-        fwrite(stream->pending.data, 1, size, file);
+    write_inert(file, stream->pending.data, size);
     buffer_consume(&stream->pending, size);
+}
+
+static void write_bytes(struct output_stream *stream, FILE *file, const char *data, size_t size)
+{
+    if (stream->terminal) {
+        buffer_append(&stream->pending, data, size);
+        write_pending(stream, file, stream->pending.size - unfinished_tail(&stream->pending));
+    } else if (size > 0 && fwrite(data, 1, size, file) < size) {
+        flush_output(); /* notes the cause */
+    }
+}
+
+static void release_held(struct output *output)
+{
+    FILE *held = repeat_release(&output->repeat);
+    char block[BUFSIZ];
+
+    if (!held)
+        return;
+    complain(0, "job %lld wrote something else after it started over; all of that follows", output->id);
+    while (!feof(held) && !ferror(held))
+        write_bytes(&output->out, stdout, block, fread(block, 1, sizeof block, held));
+    fclose(held);
+}
+
+static void begin_attempt(struct output *output, long long id, long long attempt)
+{
+    release_held(output);
+    output->repeat = (struct repeat){0};
+    output->id = id;
+    output->attempt = attempt;
+}
+
+static int explain_repeat(int code, struct error *error)
+{
+    return code < 0 ? error_set(error, code, "could not hold back repeated output: %s", strerror(-code)) : 0;
+}
+
+/* An interruption uses no attempt, so the number tells it from a failure, whose output stands by itself. */
+static int start_over(struct output *output, long long attempt, struct error *error)
+{
+    if (attempt != output->attempt) {
+        begin_attempt(output, output->id, attempt);
+        complain(0, "job %lld starts over, as attempt %lld", output->id, attempt);
+        return 0;
+    }
+    complain(0, "job %lld was interrupted, and starts over", output->id);
+    return explain_repeat(repeat_begin(&output->repeat), error);
 }
 
 int output_data(struct output *output, const json_t *event, struct error *error)
 {
-    bool is_error = strcmp(string_at(event, "stream"), "stderr") == 0;
-    struct output_stream *stream = is_error ? &output->err : &output->out;
+    struct buffer *bytes = &output->decoded;
 
-    int r = protocol_get_bytes(value_at(event, "data"), &stream->pending);
+    buffer_clear(bytes);
+    int r = protocol_get_bytes(value_at(event, "data"), bytes);
     if (r < 0)
         return error_set(error, r, "could not decode what the daemon sent: %s", strerror(-r));
-    if (is_error)
-        fflush(stdout); /* keeps the order where both go to one place */
-    write_pending(stream, is_error ? stderr : stdout,
-                  stream->pending.size - (stream->terminal ? unfinished_tail(&stream->pending) : 0));
-    return 0;
+    if (strcmp(string_at(event, "stream"), "stderr") == 0) {
+        flush_output(); /* keeps the order where both go to one place */
+        write_bytes(&output->err, stderr, bytes->data, bytes->size);
+        return 0;
+    }
+    while ((r = repeat_filter(&output->repeat, bytes)) == REPEAT_DIFFERS)
+        release_held(output);
+    if (r == 0)
+        write_bytes(&output->out, stdout, bytes->data, bytes->size);
+    return explain_repeat(r, error);
 }
 
 int output_event(struct output *output, json_t *event, struct error *error)
@@ -72,6 +122,8 @@ int output_event(struct output *output, json_t *event, struct error *error)
     const char *kind = string_at(event, "event");
     long long id = integer_at(event, "id");
 
+    if (id != output->id)
+        begin_attempt(output, id, 1);
     if (output->json)
         print_json(event);
     else if (strcmp(kind, "output") == 0)
@@ -82,14 +134,16 @@ int output_event(struct output *output, json_t *event, struct error *error)
             "the output of job %lld is truncated: %lld more bytes were past max_output or retention_output",
             id, integer_at(event, "size"));
     else if (strcmp(kind, "restarted") == 0)
-        complain(0, "job %lld starts over, as attempt %lld", id, integer_at(event, "attempt"));
+        return start_over(output, integer_at(event, "attempt"), error);
     return 0;
 }
 
 void output_finish(struct output *output)
 {
+    release_held(output);
     write_pending(&output->out, stdout, output->out.pending.size);
     write_pending(&output->err, stderr, output->err.pending.size);
+    buffer_free(&output->decoded);
     buffer_free(&output->out.pending);
     buffer_free(&output->err.pending);
 }

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "ctl/repeat.h"
 
 #include <jansson.h>
 
@@ -14,6 +15,9 @@ struct output_stream {
 struct output {
     struct output_stream out, err;
     bool json;
+    long long id, attempt; /* whose output `repeat` follows */
+    struct repeat repeat;
+    struct buffer decoded; /* the bytes of the latest event */
 };
 
 void output_init(struct output *output, bool json);

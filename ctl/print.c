@@ -4,6 +4,7 @@
 #include "base/protocol.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -11,6 +12,15 @@
 #include <sys/ioctl.h>
 #include <time.h>
 #include <wchar.h>
+
+int flush_output(void)
+{
+    static int first_failure;
+
+    if ((fflush(stdout) != 0 || ferror(stdout)) && first_failure == 0)
+        first_failure = errno ? -errno : -EIO;
+    return first_failure;
+}
 
 int report(int status, const struct error *error)
 {
@@ -22,7 +32,7 @@ int report(int status, const struct error *error)
         buffer_append_string(&text, "\nhint: ");
         text_escape(&text, error->hint, strlen(error->hint), TEXT_MULTILINE);
     }
-    fflush(stdout);
+    flush_output();
     fprintf(stderr, "%s\n", buffer_string(&text));
     return status;
 }
@@ -37,7 +47,7 @@ int complain(int status, const char *format, ...)
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     text_escape(&text, message, strlen(message), TEXT_MULTILINE);
-    fflush(stdout);
+    flush_output();
     fprintf(stderr, "gmpctl: %s\n", buffer_string(&text));
     return status;
 }

@@ -7,6 +7,9 @@
 
 #include <jansson.h>
 
+/* Flushes standard output. Returns 0, or the negative errno of the first write that failed. */
+int flush_output(void);
+
 /* Print to standard error, and return `status`. */
 int report(int status, const struct error *error);
 int complain(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -153,7 +153,7 @@ int command_run(const struct invocation *invocation)
     connection_close(&run.connection);
     if (caught_signal) {
         /* Dying of the signal is what makes a shell stop the loop that it is in. */
-        fflush(stdout);
+        flush_output();
         signal(caught_signal, SIG_DFL);
         raise(caught_signal);
     }

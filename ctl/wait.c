@@ -83,6 +83,9 @@ static void explain_failures(const struct invocation *invocation, const json_t *
     error_set(&error, 0, "of %lld job%s, %lld failed and %lld cancelled", counts.finished,
               plural(counts.finished), integer_at(reply, "counts.failed"),
               integer_at(reply, "counts.cancelled"));
+    if (given(invocation, OPT_ALL))
+        buffer_append_string(&filter, ". --all counts every job that is kept, however old: to leave out "
+                                      "earlier work, use --batch, or gmpctl prune first.");
     error_hint(&error, "List them with gmpctl jobs --state failed,cancelled%s", buffer_string(&filter));
     report(0, &error);
 }

@@ -1,7 +1,6 @@
 /* main.c: runs the command that gmpd was given. */
-#include <fcntl.h>
-
 #include "base/cleanup.h"
+#include "base/descriptors.h"
 #include "base/protocol.h"
 #include "config/describe.h"
 #include "daemon/supervisor/arguments.h"
@@ -79,23 +78,12 @@ static int show_text(const struct arguments *arguments)
     return print(&text);
 }
 
-/* Otherwise the store could be opened as descriptor 2, and get the log written into it. */
-static void fill_standard_descriptors(void)
-{
-    int fd;
-
-    do
-        fd = open("/dev/null", O_RDWR);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    cleanup_close(&fd);
-}
-
 int main(int argc, char **argv)
 {
     AUTO(arguments_free) struct arguments arguments = {0};
     struct error error;
 
-    fill_standard_descriptors();
+    fill_standard_descriptors(O_RDWR); /* or the log could be written into the store */
     if (arguments_parse(argc, argv, &arguments, &error) < 0)
         return report(&error, EXIT_USAGE);
     if (arguments.help || arguments.version || arguments.print_defaults)

@@ -124,6 +124,56 @@ static void test_each_attempt_has_its_own_output(void **state)
     assert_string_equal(gmpctl_ok(*state, "logs", "1", "--attempt", "1"), "1");
 }
 
+/* Runs `first`, which kills its runner once the test has seen its output, and `second` on the next start. */
+static struct test_result run_interrupted(struct test_daemon *daemon, const char *first, const char *second)
+{
+    const char *script = test_format("if [ -e ran ]; then rm ran go; %s; else : >ran; %s; echo started >&2; "
+                                     "until [ -e go ]; do sleep 0.01; done; kill -9 $PPID; sleep 60; fi",
+                                     second, first);
+    struct test_command command =
+        shell_command(daemon, test_format("gmpctl run exec sh -c '%s' 2>err", script));
+    struct test_process run = test_spawn(&command);
+
+    shell_ok(daemon, "until grep -qs started err; do sleep 0.01; done");
+    open_gate(daemon);
+
+    struct test_result result = test_finish(&run);
+    result.err = shell_ok(daemon, "cat err; rm err");
+    assert_int_equal(result.exit_code, 0);
+    return result;
+}
+
+static void test_an_interrupted_job_prints_its_output_once(void **state)
+{
+    struct test_result result =
+        run_interrupted(*state, "seq 5000 | head -c 20003", "printf 1; seq 9000 | tail -c +2");
+
+    assert_string_equal(result.out, shell(*state, "seq 9000").out);
+    assert_contains(result.err, "was interrupted");
+    assert_null(strstr(result.err, "something else"));
+}
+
+static void test_an_interrupted_job_that_changes_its_output_prints_all_of_it(void **state)
+{
+    struct test_result result = run_interrupted(*state, "echo the first start", "echo the other start ends");
+
+    assert_string_equal(result.out, "the first start\nthe other start ends\n");
+    assert_contains(result.err, "something else");
+    assert_string_equal(run_interrupted(*state, "echo a longer one", "printf a").out, "a longer one\na");
+    assert_string_equal(gmpctl(*state, "run", "--attempts", "2", "exec", "sh", "-c", "echo same; false").out,
+                        "same\nsame\n");
+}
+
+static void test_unwritable_output_is_named_and_never_reaches_the_daemon(void **state)
+{
+    assert_fails(shell(*state, "gmpctl run exec echo hi >/dev/full"), 1, "No space left on device");
+    assert_fails(shell(*state, "gmpctl run exec head -c 1M /dev/zero >/dev/full"), 1,
+                 "No space left on device");
+    assert_fails(shell(*state, "gmpctl run exec sh -c 'echo $0; sleep 60' '{\"command\":\"pause\"}' >&-"), 1,
+                 "Bad file descriptor");
+    assert_contains(gmpctl_ok(*state, "status"), "is running");
+}
+
 static void test_output_is_inert_on_a_terminal(void **state)
 {
     const char *screen = run_on_terminal(
@@ -153,6 +203,9 @@ int main(void)
         daemon_test(test_run_names_its_job_when_the_daemon_dies),
         daemon_test(test_logs_follow_until_the_job_ends),
         daemon_test(test_each_attempt_has_its_own_output),
+        daemon_test(test_an_interrupted_job_prints_its_output_once),
+        daemon_test(test_an_interrupted_job_that_changes_its_output_prints_all_of_it),
+        daemon_test(test_unwritable_output_is_named_and_never_reaches_the_daemon),
         daemon_test(test_output_is_inert_on_a_terminal),
         daemon_test(test_json_streams_one_event_a_line),
     };
