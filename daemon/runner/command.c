@@ -138,17 +138,17 @@ static bool is_descendant(const struct process *process, const void *context)
     return is_child(process, context) || process->session == getpid();
 }
 
-/* Children that the command has yet to wait for are missing until it has. */
-static void report_usage(const struct command *command, struct link *link)
+/* A process that has left the session is missing until it is waited for. */
+static void report_usage(struct command *command, struct link *link)
 {
     struct execution_progress progress = {.usage = command->usage};
-    struct process process;
-    char pid[16];
 
-    snprintf(pid, sizeof pid, "%d", (int)command->pid);
-    if (link->out.size > 0 || !process_read(pid, &process))
+    if (link->out.size > 0)
         return;
-    progress.usage.cpu_ns += process.cpu_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    progress.usage.cpu_ns += processes_session_ticks() * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    if (progress.usage.cpu_ns <= command->reported_cpu_ns) /* a child can end unseen during the count */
+        return;
+    command->reported_cpu_ns = progress.usage.cpu_ns;
     link_send(link, MESSAGE_PROGRESS, command->slot, &progress, sizeof progress);
 }
 

@@ -17,7 +17,7 @@ struct command {
     bool cancelled;
     uint32_t flags;      /* for FINISHED */
     int64_t sweep_at_ms; /* when to kill what is left, or INT64_MAX */
-    int64_t report_at_ms;
+    int64_t report_at_ms, reported_cpu_ns;
     struct execution_usage usage; /* of the processes reaped so far */
 };
 

@@ -15,7 +15,7 @@ enum { MAX_KILL_PASSES = 100 };
 enum { COLUMN_PARENT = 4, COLUMN_GROUP, COLUMN_SESSION, COLUMN_FIRST_TIME = 14, COLUMN_LAST_TIME = 17 };
 
 /* The line begins "PID (NAME) STATE", where NAME may hold anything. */
-bool process_read(const char *pid, struct process *ret_process)
+static bool process_read(const char *pid, struct process *ret_process)
 {
     char path[NAME_MAX + sizeof "/proc//stat"];
     char text[512];
@@ -47,27 +47,65 @@ bool process_read(const char *pid, struct process *ret_process)
     return true;
 }
 
+/* Starts zeroed but for `fd`. Unlike readdir(), it needs no malloc(). */
+struct listing {
+    int fd;
+    ssize_t size, at;
+    _Alignas(struct dirent64) char entries[4096];
+};
+
+/* The next pid in /proc, or NULL. */
+static const char *next_pid(struct listing *listing)
+{
+    for (;;) {
+        if (listing->at == listing->size) {
+            listing->at = 0;
+            listing->size = getdents64(listing->fd, listing->entries, sizeof listing->entries);
+        }
+        if (listing->size <= 0)
+            return NULL;
+
+        const char *entry = listing->entries + listing->at;
+        const char *name = entry + offsetof(struct dirent64, d_name);
+        listing->at += ((const struct dirent64 *)entry)->d_reclen;
+        if (name[0] >= '1' && name[0] <= '9')
+            return name;
+    }
+}
+
 size_t processes_signal(process_filter_fn *filter, const void *context, int signal)
 {
     AUTO_CLOSE int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    _Alignas(struct dirent64) char entries[4096];
+    struct listing listing = {.fd = proc_fd};
+    struct process process;
     pid_t self = getpid();
     size_t count = 0;
 
-    for (ssize_t size; (size = getdents64(proc_fd, entries, sizeof entries)) > 0;) {
-        for (const char *at = entries; at < entries + size; at += ((const struct dirent64 *)at)->d_reclen) {
-            const char *name = at + offsetof(struct dirent64, d_name);
-            struct process process;
-
-            if (name[0] < '1' || name[0] > '9' || !process_read(name, &process))
-                continue;
-            /* A zombie is signalled too: it may be only the first thread of a process that still runs. */
-            if (process.pid != self && filter(&process, context) && kill(process.pid, signal) == 0 &&
-                !process.zombie)
-                count++;
-        }
+    for (const char *pid; (pid = next_pid(&listing));) {
+        /* A zombie is signalled too: it may be only the first thread of a process that still runs. */
+        if (process_read(pid, &process) && process.pid != self && filter(&process, context) &&
+            kill(process.pid, signal) == 0 && !process.zombie)
+            count++;
     }
     return count;
+}
+
+int64_t processes_session_ticks(void)
+{
+    AUTO_CLOSE int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct listing listing = {.fd = proc_fd};
+    struct process process;
+    pid_t self = getpid();
+    int64_t ticks = 0;
+
+    for (const char *name; (name = next_pid(&listing));) {
+        pid_t pid = (pid_t)strtol(name, NULL, 10);
+
+        /* getsid() costs a small part of what reading the file does. */
+        if (pid != self && getsid(pid) == self && process_read(name, &process))
+            ticks += process.cpu_ticks;
+    }
+    return ticks;
 }
 
 void processes_kill_all(process_filter_fn *filter, const void *context)

@@ -12,8 +12,8 @@ struct process {
     int64_t cpu_ticks; /* its own, and those of the children that it has waited for */
 };
 
-/* Returns false if there is no such process. */
-bool process_read(const char *pid, struct process *ret_process);
+/* The cpu_ticks of the other processes in the session that this one leads. */
+int64_t processes_session_ticks(void);
 
 typedef bool process_filter_fn(const struct process *process, const void *context);
 

@@ -199,9 +199,9 @@ static void test_runners_are_reused_and_usage_is_reported(void **state)
 
 static void test_cpu_time_is_reported_while_a_command_runs(void **state)
 {
-    struct trial *trial = start_shell(*state, "head -c 200000000 /dev/zero | md5sum; sleep 1000");
+    struct trial *trial = start_shell(*state, "(md5sum /dev/zero; :); :"); /* only a grandchild works */
 
-    RUN_UNTIL(trial->progress.usage.cpu_ns > 0);
+    RUN_UNTIL(trial->progress.usage.cpu_ns > 100 * NS_PER_MS);
 }
 
 static void test_commands_share_the_budget_and_one_always_fits(void **state)
