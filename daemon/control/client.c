@@ -8,11 +8,13 @@
 #include "base/cleanup.h"
 
 #include <poll.h>
+#include <sys/param.h>
 
 enum {
     READ_SIZE = 64 << 10,
     OUTPUT_HIGH_WATER = 64 << 10,
-    REQUESTS_PER_TURN = 256,
+    REQUESTS_PER_TURN = 256, /* shared out, so that many flooding clients make no longer a turn than one */
+    MIN_REQUESTS_PER_TURN = 4,
     REQUEST_OVERHEAD = 512,
     CLIENT_MAX_COST = 2 << 20,
     SERVER_MAX_COST = 6 << 20, /* past this, each client has one request at a time */
@@ -145,13 +147,15 @@ static bool has_unread_lines(const struct client *client)
 
 static void take_turn(struct client *client)
 {
+    size_t share = MAX(MIN_REQUESTS_PER_TURN, REQUESTS_PER_TURN / client->control->client_count);
+
     client->advancing = true;
     resume_stream(client);
-    for (int taken = 0;; taken++) {
+    for (size_t taken = 0;; taken++) {
         write_replies(client);
         start_newest(client);
         write_replies(client);
-        if (taken == REQUESTS_PER_TURN || !has_room(client) || !take_request(client))
+        if (taken == share || !has_room(client) || !take_request(client))
             break;
     }
     client->advancing = false;
