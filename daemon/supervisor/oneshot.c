@@ -89,7 +89,9 @@ int oneshot_run(const struct plan *plan, int argc, char **argv)
 
     cgroup_watch_start(&follower.watch, ev_default_loop(0), NULL, follow_limits, &follower);
     struct executor_budget budget = budget_of(&follower);
-    int exit_code = standalone_run(&plan->executor, &budget, plan->config->cancel_grace_ns, argc, argv,
+    struct standalone_times times = {plan->config->cancel_grace_ns, plan->config->backoff_ns,
+                                     plan->config->max_backoff_ns};
+    int exit_code = standalone_run(&plan->executor, &budget, times, argc, argv,
                                    (struct standalone_hook){start_following, &follower});
     cgroup_watch_stop(&follower.watch);
     return exit_code;

@@ -1,12 +1,16 @@
 #include "daemon/worker/standalone.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/nearest.h"
+#include "base/units.h"
+#include "daemon/worker/agenda.h"
 #include "daemon/worker/messages.h"
 #include "systemd/log.h"
 
 #include <ev.h>
 #include <limits.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -20,9 +24,12 @@ struct session {
     int exit_code;
 
     char *directory;
-    struct buffer backlog; /* encoded as follow-ups, the first job too */
+    struct agenda agenda;
+    struct agenda_job *job; /* the one that `execution` is an attempt at */
     struct execution *execution;
-    int64_t grace_ns;
+    struct standalone_times times;
+    ev_timer timer; /* its timeout; between attempts, the wait for the next */
+    bool timed_out;
     bool abandoned;
     bool stream_lost[2];
 };
@@ -68,6 +75,7 @@ static void session_open(struct session *session, const struct executor_budget *
     struct executor_options options = {.budget = *budget, .lock_fd = -1, .foreground = foreground};
     struct error error;
 
+    agenda_init(&session->agenda);
     session->loop = ev_default_loop(0);
     if (executor_new(session->loop, &options, &session->executor, &error) < 0)
         report(session, &error);
@@ -95,7 +103,7 @@ static int session_close(struct session *session)
         run_until_done(session);
     }
     executor_free(session->executor);
-    buffer_free(&session->backlog);
+    agenda_free(&session->agenda);
     free(session->directory);
     return session->exit_code;
 }
@@ -127,7 +135,9 @@ int standalone_check(const struct executor_settings *settings, struct standalone
 static void abandon(struct session *session, int exit_code)
 {
     if (session->execution)
-        execution_cancel(session->execution, session->abandoned ? 0 : session->grace_ns);
+        execution_cancel(session->execution, session->abandoned ? 0 : session->times.grace_ns);
+    else
+        mark_done(session);
     session->abandoned = true;
     fail(session, exit_code);
 }
@@ -202,40 +212,100 @@ static void on_output(void *owner, enum execution_stream stream, const void *dat
         abandon(session, r == -EPIPE ? EXIT_SIGNAL_BASE + SIGPIPE : 1);
 }
 
+static void add_job(struct session *session, const struct execution_follow_up *spec)
+{
+    if (agenda_add(&session->agenda, spec) < 0) {
+        log_error("out of memory");
+        abandon(session, 1);
+    }
+}
+
+static void back_off(const struct session *session, struct agenda_job *job)
+{
+    double doubled = ldexp((double)session->times.backoff_ns, job->attempts_made - 1);
+
+    job->due_at = clock_monotonic_ns() + (int64_t)fmin(doubled, (double)session->times.max_backoff_ns);
+}
+
 static void on_finished(void *owner, const struct execution_result *result)
 {
     struct session *session = owner;
+    struct agenda_job *job = session->job;
+    int exit_code = result->exit_code != 0 ? result->exit_code : session->timed_out;
 
-    if (result->error && (!session->abandoned || result->outcome != EXECUTION_EXITED))
-        log_error("%s", result->error);
-    fail(session, result->exit_code);
-    for (size_t i = 0; i < result->follow_up_count; i++)
-        follow_up_encode(&session->backlog, &result->follow_ups[i]);
     session->execution = NULL;
     mark_done(session);
+    if (session->timed_out)
+        log_error("timed out after %s", format_duration(job->spec.timeout_ns).text);
+    else if (result->error && (!session->abandoned || result->outcome != EXECUTION_EXITED))
+        log_error("%s", result->error);
+    if (exit_code != 0 && job->attempts_made < job->spec.attempts &&
+        (!result->permanent || session->timed_out)) {
+        back_off(session, job);
+        return;
+    }
+    fail(session, exit_code);
+    agenda_remove(&session->agenda, job);
+    for (size_t i = 0; i < result->follow_up_count && exit_code == 0; i++)
+        add_job(session, &result->follow_ups[i]);
 }
 
-static void run_next(struct session *session, int64_t id)
+static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    struct session *session = watcher->data;
+
+    (void)loop, (void)events;
+    session->timed_out = true;
+    if (session->execution)
+        execution_cancel(session->execution, session->times.grace_ns);
+    else
+        mark_done(session);
+}
+
+/* No timer is set for 0. */
+static void run_with_timer(struct session *session, int64_t ns)
+{
+    ev_now_update(session->loop);
+    ev_timer_init(&session->timer, on_timer, clock_seconds(ns), 0);
+    session->timer.data = session;
+    session->timed_out = false;
+    if (ns > 0)
+        ev_timer_start(session->loop, &session->timer);
+    run_until_done(session);
+    ev_timer_stop(session->loop, &session->timer);
+}
+
+static void attempt(struct session *session, struct agenda_job *job)
 {
     static const struct execution_events events = {.output = on_output, .finished = on_finished};
-    struct message backlog = {.data = session->backlog.data, .size = session->backlog.size};
-    struct execution_follow_up job = follow_up_decode(&backlog);
-    struct execution_spec spec = {.id = id,
-                                  .attempt = 1,
-                                  .args = job.args,
+    struct execution_spec spec = {.id = job->id,
+                                  .attempt = ++job->attempts_made,
+                                  .args = job->spec.args,
                                   .directory = session->directory,
-                                  .input = job.input,
-                                  .input_size = job.input_size,
+                                  .input = job->spec.input,
+                                  .input_size = job->spec.input_size,
                                   .cpus = (double)INT_MAX}; /* the whole budget */
 
-    if (session->backlog.failed ||
-        execution_start(session->executor, &spec, &events, session, &session->execution) < 0) {
+    session->job = job;
+    if (execution_start(session->executor, &spec, &events, session, &session->execution) < 0) {
         log_error("out of memory");
         abandon(session, 1);
         return;
     }
-    buffer_consume(&session->backlog, session->backlog.size - backlog.size);
-    run_until_done(session);
+    run_with_timer(session, job->spec.timeout_ns);
+}
+
+static void run_agenda(struct session *session)
+{
+    for (struct agenda_job *job; !session->abandoned && (job = agenda_next(&session->agenda));) {
+        int64_t wait_ns = job->due_at - clock_monotonic_ns();
+
+        if (wait_ns > 0)
+            run_with_timer(session, wait_ns);
+        else
+            attempt(session, job);
+    }
+    ev_async_stop(session->loop, &interrupted);
 }
 
 static void refuse_type(struct session *session, const char *type)
@@ -268,14 +338,16 @@ static void queue_first_job(struct session *session, int argc, char **argv)
     }
     for (int i = 0; i < argc; i++)
         buffer_append(&args, argv[i], strlen(argv[i]) + 1);
-    follow_up_encode(&session->backlog, &(struct execution_follow_up){.args = {args.data, args.size}});
-    session->backlog.failed |= args.failed;
+    if (args.failed)
+        report(session, &(struct error){.message = "out of memory"});
+    else
+        add_job(session, &(struct execution_follow_up){.args = {args.data, args.size}});
 }
 
 int standalone_run(const struct executor_settings *settings, const struct executor_budget *budget,
-                   int64_t grace_ns, int argc, char **argv, struct standalone_hook hook)
+                   struct standalone_times times, int argc, char **argv, struct standalone_hook hook)
 {
-    struct session session = {.grace_ns = grace_ns};
+    struct session session = {.times = times};
 
     session_open(&session, budget, true);
     if (strcmp(argv[0], EXECUTION_COMMAND_TYPE) != 0) {
@@ -286,8 +358,7 @@ int standalone_run(const struct executor_settings *settings, const struct execut
     if (session.exit_code == 0) {
         watch_signals(&session);
         queue_first_job(&session, argc, argv);
+        run_agenda(&session);
     }
-    for (int64_t id = 1; (session.backlog.size > 0 || session.backlog.failed) && !session.abandoned; id++)
-        run_next(&session, id);
     return session_close(&session);
 }

@@ -11,10 +11,15 @@ struct standalone_hook {
     void *context;
 };
 
+struct standalone_times {
+    int64_t grace_ns; /* from cancelling a job to killing it */
+    int64_t backoff_ns, max_backoff_ns;
+};
+
 /* `gmpd run`: runs argv (the type first) in the current directory, then its follow-ups. SIGINT, SIGTERM and
- * SIGHUP cancel it, and it is killed after `grace_ns`. */
+ * SIGHUP cancel it. */
 int standalone_run(const struct executor_settings *settings, const struct executor_budget *budget,
-                   int64_t grace_ns, int argc, char **argv, struct standalone_hook hook);
+                   struct standalone_times times, int argc, char **argv, struct standalone_hook hook);
 
 /* The plugin half of `gmpd check`: loads every plugin in a worker, init hooks included, and lists the types.
  */

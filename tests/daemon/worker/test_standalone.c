@@ -35,9 +35,31 @@ static void test_follow_ups_run_afterwards_and_give_the_exit_code(void **state)
 {
     (void)state;
     assert_string_equal(test_shell("%s follow describe x", gmpd_run).out,
-                        "[describe][x] id=2 attempt=1 colour=- input=2:in"
-                        "[describe][x] id=3 attempt=1 colour=- input=0:");
+                        "[describe][x] id=3 attempt=1 colour=- input=0:"
+                        "[describe][x] id=2 attempt=1 colour=- input=2:in");
     assert_int_equal(test_shell("%s follow exec sh -c 'exit 5'", gmpd_run).exit_code, 5);
+}
+
+static void test_follow_ups_keep_their_options(void **state)
+{
+    struct test_result result =
+        test_shell("%s --backoff 1ms follow-each 0,3,0,0 'echo try $GMPD_ATTEMPT; [ $GMPD_ATTEMPT = 2 ]' "
+                   "5,0,0,0,key 'echo first' 9,0,0,0,key 'echo twin'",
+                   gmpd_run);
+
+    (void)state;
+    assert_string_equal(result.out, "first\ntry 1\ntry 2\n");
+    assert_int_equal(result.exit_code, 0);
+
+    result = test_shell("%s follow-each 0,0,20,0 'exec sleep 1000'", gmpd_run);
+    assert_contains(result.err, "timed out after 20ms");
+    assert_int_equal(result.exit_code, 128 + SIGTERM);
+
+    result = test_shell("%s follow-each 9,0,0,1000000 'echo late' 0,0,0,0 "
+                        "'echo soon; read -r _ _ _ gmpd _ </proc/$PPID/stat; kill $gmpd'",
+                        gmpd_run);
+    assert_string_equal(result.out, "soon\n");
+    assert_int_equal(result.exit_code, 128 + SIGTERM);
 }
 
 static void test_a_crash_is_reported_once(void **state)
@@ -147,6 +169,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_job_gets_the_callers_input_directory_and_environment),
         cmocka_unit_test(test_follow_ups_run_afterwards_and_give_the_exit_code),
+        cmocka_unit_test(test_follow_ups_keep_their_options),
         cmocka_unit_test(test_a_crash_is_reported_once),
         cmocka_unit_test(test_an_unknown_type_gets_a_suggestion),
         cmocka_unit_test(test_output_that_cannot_be_written_fails_the_run),

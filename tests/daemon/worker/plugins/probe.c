@@ -113,6 +113,22 @@ static int follow(gmpd_job *job, int argc, char **argv)
 }
 GMPD_PLUGIN("follow", follow);
 
+/* follow-each [PRIORITY,ATTEMPTS,TIMEOUT_MS,DELAY_MS,KEY SCRIPT]... */
+static int follow_each(gmpd_job *job, int argc, char **argv)
+{
+    for (int i = 1; i + 1 < argc; i += 2) {
+        gmpd_follow_up_options options = {.priority = number(strsep(&argv[i], ","))};
+
+        options.attempts = number(strsep(&argv[i], ","));
+        options.timeout = number(strsep(&argv[i], ",")) * GMP_MILLISECOND;
+        options.delay = number(strsep(&argv[i], ",")) * GMP_MILLISECOND;
+        options.unique = argv[i];
+        gmpd_follow_up(job, &options, 4, (const char *[]){"exec", "sh", "-c", argv[i + 1]});
+    }
+    return 0;
+}
+GMPD_PLUGIN("follow-each", follow_each);
+
 struct chorus {
     gmpd_job *job;
     int lines;
