@@ -253,11 +253,11 @@ GMPD_API void quick_exit(int status)
 }
 
 /* A goroutine's thread is the scheduler's. Without it, the job would never end and a P would be lost. */
-GMPD_API void pthread_exit(void *result)
+GMPD_API void pthread_exit(void *retval)
 {
     if (gmp_fault_describe(NULL, &(gmp_fault){0}) == 0)
-        refuse_exit((int)(intptr_t)result, "pthread_exit", __builtin_return_address(0));
-    ((void (*)(void *))dlsym(RTLD_NEXT, "pthread_exit"))(result);
+        refuse_exit((int)(intptr_t)retval, "pthread_exit", __builtin_return_address(0));
+    ((void (*)(void *))dlsym(RTLD_NEXT, "pthread_exit"))(retval);
     end_process(1);
 }
 

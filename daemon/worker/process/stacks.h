@@ -14,8 +14,8 @@ struct stacks {
     gmp_goroutine shown[MAX_STACKS_SHOWN];
 };
 
-/* A visitor for gmp_goroutines() that never waits. Those that do not wait either are shown first. */
-int stacks_add(const gmp_goroutine *goroutine, void *stacks);
+/* A visitor for gmp_goroutines(), given a struct stacks. It never waits, and puts busy goroutines first. */
+int stacks_add(const gmp_goroutine *goroutine, void *context);
 
 /* Symbolises them, which takes a process and a fraction of a second. */
 void stacks_describe(const struct stacks *stacks, struct buffer *text);
