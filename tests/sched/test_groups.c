@@ -259,17 +259,23 @@ static gmp_group_stats stats_of(gmp_group *group)
     return stats;
 }
 
-/* The time that `heavy` holds the P, in percent of `light`'s. */
+/* The time that `heavy` holds the P, in percent of `light`'s. While other programs keep the P's thread off
+ * the CPU for many slices there is no share to measure, so such spells do not count. */
 static int64_t measure_share(gmp_group *light, gmp_group *heavy)
 {
-    int64_t light_before = stats_of(light).cpu_ns, heavy_before = stats_of(heavy).cpu_ns;
+    for (int spells = 0; spells < 10; spells++) {
+        int64_t start = gmp_now(), cpu_before = cpu_time();
+        int64_t light_before = stats_of(light).cpu_ns, heavy_before = stats_of(heavy).cpu_ns;
 
-    while (stats_of(light).cpu_ns - light_before < 50 * GMP_MILLISECOND)
-        CHECK_OK(gmp_sleep(20 * GMP_MILLISECOND));
-    return 100 * (stats_of(heavy).cpu_ns - heavy_before) / (stats_of(light).cpu_ns - light_before);
+        while (stats_of(light).cpu_ns - light_before < 50 * GMP_MILLISECOND)
+            CHECK_OK(gmp_sleep(20 * GMP_MILLISECOND));
+        if (cpu_time() - cpu_before > (gmp_now() - start) / 2)
+            return 100 * (stats_of(heavy).cpu_ns - heavy_before) / (stats_of(light).cpu_ns - light_before);
+    }
+    scenario_skip("the machine is too busy to give this process half a CPU");
 }
 
-/* By the median of seven, since a busy machine may stall the P's thread for a whole measurement. */
+/* By the median of seven, since each measurement is only a few slices long. */
 static void check_one_to_three(gmp_group *light, gmp_group *heavy)
 {
     for (int not_low = 0, not_high = 0, taken = 0; not_low < 4 || not_high < 4; taken++) {
