@@ -60,7 +60,12 @@ static struct control_request *add_request(struct client *client, json_t *body, 
         return NULL;
     }
     *request = (struct control_request){
-        .client = client, .loop = client->control->loop, .peer = client->peer, .body = body};
+        .client = client,
+        .loop = client->control->loop,
+        .peer = client->peer,
+        .body = body,
+        .tag = json_incref(json_object_get(body, "tag")),
+    };
     STAILQ_INSERT_TAIL(&client->requests, request, link);
     client->newest = request;
     control_charge(request, 4 * line_size + REQUEST_OVERHEAD);
@@ -102,6 +107,9 @@ static void start_newest(struct client *client)
         return;
     request->started = true;
     request->handler.command->handle(request, request->body, request->handler.context);
+    /* Thousands may be pending. Freed now, its memory serves the next one while it is still in the cache. */
+    if (!runs_alone(request))
+        json_decref(TAKE_PTR(request->body));
 }
 
 static bool has_room(const struct client *client)

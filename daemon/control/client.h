@@ -18,7 +18,8 @@ struct control_request {
     struct ev_loop *loop;
     struct ucred peer;
     struct handler handler; /* zero for a request refused before it could start */
-    json_t *body;
+    json_t *body;           /* NULL once a concurrent request has started */
+    json_t *tag;
     json_t *reply; /* NULL after `ended` means that there was no memory for it */
     size_t cost;   /* roughly the memory that it holds */
     const struct control_hooks *hooks;

@@ -44,7 +44,7 @@ struct control_command {
     const char *name;
     const char *const *fields; /* those it takes, ending with NULL; or NULL for none. Others are refused. */
     /* Ends the request, now or later, with exactly one control_reply() or control_fail(). `body` is the
-     * request's object, and lives until then. */
+     * request's object. It lives until then, or for a concurrent command until this returns. */
     void (*handle)(struct control_request *request, json_t *body, void *context);
     bool concurrent; /* may start while the client's earlier concurrent requests are pending */
 };

@@ -40,6 +40,7 @@ json_t *request_failure(int code, const struct error *error)
 static void request_free(struct control_request *request)
 {
     json_decref(request->body);
+    json_decref(request->tag);
     json_decref(request->reply);
     free(request);
 }
@@ -79,10 +80,8 @@ void control_failf(struct control_request *request, int code, const char *format
 
 static void write_tagged(const struct control_request *request, json_t *message, struct buffer *out)
 {
-    json_t *tag = json_object_get(request->body, "tag");
-
-    if (tag)
-        json_object_set_nocheck(message, "tag", tag);
+    if (request->tag)
+        json_object_set_nocheck(message, "tag", request->tag);
     protocol_write(out, message);
 }
 
