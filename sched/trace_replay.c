@@ -156,13 +156,20 @@ static void ready(const struct replay *replay, struct actor *actor, const struct
     }
 }
 
-/* With no event before it was found, it had been so since the start. */
-static void find(const struct replay *replay, struct actor *actor, const struct event *event)
+/* A goroutine's first event tells what it had been doing since the start, unless it is being readied. */
+static void backdate(const struct replay *replay, struct actor *actor, const struct event *first)
 {
-    if (event->p != NO_P && (event->detail == PAUSE_NONE || event->detail == PAUSE_HANDOFF))
-        run(replay, actor, event->p, replay->trace->started_at);
+    unsigned pause = first->kind == EVENT_STATE    ? first->detail
+                     : first->kind == EVENT_RUN    ? PAUSE_YIELD
+                     : first->kind == EVENT_RETURN ? PAUSE_HANDOFF
+                                                   : PAUSE_NONE;
+
+    if (first->kind == EVENT_READY)
+        return;
+    if (first->p != NO_P && (pause == PAUSE_NONE || pause == PAUSE_HANDOFF))
+        run(replay, actor, first->p, replay->trace->started_at);
     actor->alive = true;
-    actor->activity = activity_of(event->detail);
+    actor->activity = activity_of(pause);
     actor->since = replay->trace->started_at;
 }
 
@@ -170,15 +177,13 @@ static void apply(const struct replay *replay, const struct event *event)
 {
     struct actor *actor =
         bsearch(&event->goroutine, replay->actors, replay->actor_count, sizeof *actor, compare_ids);
-    bool is_new = !actor->group;
 
-    if (is_new) {
+    if (!actor->group) {
         actor->entry = event->entry;
         actor->group = group_of(replay, event);
+        backdate(replay, actor, event);
     }
-    if (event->kind == EVENT_STATE && is_new)
-        find(replay, actor, event);
-    else if (event->kind == EVENT_READY)
+    if (event->kind == EVENT_READY)
         ready(replay, actor, event);
     else if (event->kind == EVENT_RUN)
         run(replay, actor, event->p, event->time);

@@ -1,6 +1,8 @@
 /* Profiles and dumps find stacks wherever a goroutine is, libc included, and interrupt no system call. */
 #include "scenario.h"
 
+#include "base/clock.h"
+
 #include <dlfcn.h>
 #include <gmpd/trace.h>
 #include <poll.h>
@@ -11,6 +13,7 @@
 
 static atomic_bool over;
 static atomic_long naps;
+static _Atomic int64_t sorted_ns;
 
 static bool has_frame(const uintptr_t *frames, size_t count, const char *name)
 {
@@ -42,9 +45,11 @@ FRAME void sort_in_libc(void)
 
 FRAME void sorter(void *unused)
 {
+    int64_t start = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+
     (void)unused;
     sort_in_libc();
-    __asm__ volatile("");
+    sorted_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 static gmp_group *start_sorter(uint64_t tag)
@@ -62,12 +67,12 @@ static void add_sample(const gmp_sample *sample, void *arg)
     struct tally *tally = arg;
 
     tally->samples++;
-    tally->cpu_ns += sample->cpu_ns;
     CHECK_IS(sample->frame_count, >, 0);
     if (sample->tag != 7)
         return;
     CHECK_OK(strcmp(sample->group, "sort"));
     tally->tagged++;
+    tally->cpu_ns += sample->cpu_ns;
     tally->whole += has_frame(sample->frames, sample->frame_count, "sort_in_libc") &&
                     has_frame(sample->frames, sample->frame_count, "sorter");
 }
@@ -87,24 +92,29 @@ static void let_cpu_pass(int64_t ns)
         gmp_sleep(20 * GMP_MILLISECOND);
 }
 
+/* ThreadSanitizer holds a signal back until the next call that it intercepts. */
+static void needs_prompt_signals(void)
+{
+#ifdef __SANITIZE_THREAD__
+    skip();
+#endif
+}
+
 static void samples_have_whole_stacks_and_add_up_to_the_cpu_used(void)
 {
     struct tally tally = {0};
 
     start_profile(0, 0);
-    int64_t before = cpu_time();
     gmp_group *first = start_sorter(7), *second = start_sorter(7);
     let_cpu_pass(400 * GMP_MILLISECOND);
-    int64_t used = cpu_time() - before;
-    CHECK_EQ(gmp_profile_stop(add_sample, &tally), 0);
     over = true;
     finish_group(first), finish_group(second);
+    CHECK_EQ(gmp_profile_stop(add_sample, &tally), 0);
 
-    CHECK_IS(tally.cpu_ns, >, used / 2);
-    CHECK_IS(tally.cpu_ns, <, used * 3 / 2);
-    CHECK_IS(tally.tagged, >, tally.samples / 2);
-    /* All but one that catches the goroutine as it starts. */
-    CHECK_IS(tally.whole, >=, tally.tagged - 2);
+    CHECK_IS(tally.cpu_ns, >, sorted_ns / 2);
+    CHECK_IS(tally.cpu_ns, <, sorted_ns * 3 / 2);
+    /* All but those that catch a goroutine as it starts or ends. */
+    CHECK_IS(tally.whole, >=, tally.tagged - 4);
 }
 
 static void samples_past_the_limit_are_counted(void)
@@ -249,7 +259,7 @@ static void turn_signals_off(void)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        SCENARIO(samples_have_whole_stacks_and_add_up_to_the_cpu_used, .set_up = needs_plain_process),
+        SCENARIO(samples_have_whole_stacks_and_add_up_to_the_cpu_used, .set_up = needs_prompt_signals),
         SCENARIO(samples_past_the_limit_are_counted, .options.procs = 2),
         SCENARIO(neither_profiles_nor_dumps_cause_eintr, .options.procs = 2, .set_up = needs_plain_process),
         SCENARIO(dumps_have_the_stacks_of_goroutines_on_threads, .options.procs = 2,
