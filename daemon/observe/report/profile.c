@@ -130,6 +130,8 @@ void report_folded(struct report *report)
         }
     }
     json_object_foreach(stacks, stack, count)
+    {
         printf("%s %" JSON_INTEGER_FORMAT "\n", stack, json_integer_value(count));
+    }
     profile_summarise(report);
 }

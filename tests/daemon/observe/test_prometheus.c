@@ -31,36 +31,36 @@ static const char *start_prometheus(const struct test_daemon *daemon, struct tes
     return test_format("http://%.*s", (int)strcspn(found, " \n"), found);
 }
 
-static json_t *query(const char *server, const char *expression)
+/* The first value that is a number, or NULL. `time` may be NULL, for now. */
+static const char *query(const char *server, const char *time, const char *expression)
 {
-    struct test_result result = test_run(
-        &(struct test_command){.argv = ARGV("promtool", "query", "instant", "-o", "json", server, expression),
-                               .env = ARGV("http_proxy", "HTTP_PROXY")});
+    struct test_result result =
+        test_run(&(struct test_command){.argv = ARGV("promtool", "query", "instant", "-o", "json", server,
+                                                     expression, time ? "--time" : NULL, time),
+                                        .env = ARGV("http_proxy", "HTTP_PROXY")});
 
     if (result.exit_code != 0)
         test_fail("%s: %s", expression, result.err);
-    return test_parse_json(result.out);
-}
 
-static bool finds_a_number(const char *server, const char *expression)
-{
-    json_t *series;
-    size_t i;
+    json_t *found = test_parse_json(result.out);
+    for (size_t i = 0; i < json_array_size(found); i++) {
+        const char *value = test_json_string(json_array_get(found, i), "value.1");
 
-    json_array_foreach(query(server, expression), i,
-                       series) if (strcmp(test_json_string(series, "value.1"), "NaN") != 0) return true;
-    return false;
+        if (strcmp(value, "NaN") != 0)
+            return value;
+    }
+    return NULL;
 }
 
 /* `command` prints a query on each line. */
-static void assert_all_find_data(const struct test_daemon *daemon, const char *server, const char *command,
-                                 int least)
+static void assert_all_find_data(const struct test_daemon *daemon, const char *server, const char *time,
+                                 const char *command, int least)
 {
     char *lines = stage_shell(daemon, command);
     int count = 0;
 
     for (const char *line; (line = strsep(&lines, "\n")) && *line; count++)
-        if (!finds_a_number(server, line))
+        if (!query(server, time, line))
             test_fail("no data for %s", line);
     assert_true(count >= least);
 }
@@ -71,19 +71,22 @@ static void test_every_dashboard_and_alert_query_finds_data(void **state)
     struct test_process prometheus;
     const char *server = start_prometheus(daemon, &prometheus);
 
-    WAIT_UNTIL(finds_a_number(server, "gmpd_build_info"));
+    WAIT_UNTIL(query(server, NULL, "gmpd_build_info"));
     assert_int_equal(gmpctl(daemon, "run", "exec", "false").exit_code, 1);
     stage_shell(daemon, "seq 20 | gmpctl submit --each noop && gmpctl submit park 1000");
-    WAIT_UNTIL(
-        finds_a_number(server, "gmpd_goroutines == 1001 and on () sum(gmpd_jobs_finished_total) == 21"));
+    /* The time of a scrape that saw it all: a later one may time out, and leave no values. */
+    const char *time;
+    WAIT_UNTIL((time = query(server, NULL,
+                             "timestamp(gmpd_goroutines) + 0.001 and gmpd_goroutines == 1001 "
+                             "and on () sum(gmpd_jobs_finished_total) == 21")));
 
-    assert_all_find_data(daemon, server,
+    assert_all_find_data(daemon, server, time,
                          "jq -r '.panels[].targets[]?.expr' " MONITORING_DIR "/dashboard.json | "
                          "sed 's/$__rate_interval/5m/g; s/$instance/.+/g'",
                          30);
     /* An alert finds nothing while all is well, so its threshold is taken off. */
     assert_all_find_data(
-        daemon, server,
+        daemon, server, time,
         test_format("exec 3<>/dev/tcp/127.0.0.1/%s && printf 'GET /api/v1/rules HTTP/1.0\\r\\n\\r\\n' >&3 && "
                     "sed '1,/^\\r$/d' <&3 | "
                     "jq -r '.data.groups[].rules[].query | sub(\" (>|==) [0-9.]+$\"; \"\")'",
@@ -92,7 +95,7 @@ static void test_every_dashboard_and_alert_query_finds_data(void **state)
 
     gmpctl_ok(daemon, "cancel", "--all");
     assert_int_equal(test_daemon_stop(*state, SIGTERM), 0);
-    WAIT_UNTIL(finds_a_number(server, "ALERTS{alertname=\"GmpdDown\"}"));
+    WAIT_UNTIL(query(server, NULL, "ALERTS{alertname=\"GmpdDown\"}"));
     kill(prometheus.pid, SIGKILL);
     test_finish(&prometheus);
 }

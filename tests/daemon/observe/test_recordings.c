@@ -8,18 +8,26 @@
 
 static json_t *analysis_of(json_t *reply, const char *type, const char *entry)
 {
-    json_t *row;
-    size_t i;
+    json_t *rows = test_json_at(reply, "analysis");
 
-    json_array_foreach(test_json_at(reply, "analysis"), i,
-                       row) if (strcmp(test_json_string(row, "type"), type) == 0 &&
-                                strcmp(test_json_string(row, "entry"), entry) == 0) return row;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+
+        if (strcmp(test_json_string(row, "type"), type) == 0 &&
+            strcmp(test_json_string(row, "entry"), entry) == 0)
+            return row;
+    }
     test_fail("the analysis has no %s: %s", type, entry);
 }
 
 static double seconds(json_t *row, const char *activity)
 {
     return json_number_value(test_json_at(row, activity));
+}
+
+static bool is_at_rest(json_t *row)
+{
+    return seconds(row, "running") + seconds(row, "runnable") == 0;
 }
 
 static void test_a_trace_has_a_track_for_each_p_and_an_analysis(void **state)
@@ -33,12 +41,13 @@ static void test_a_trace_has_a_track_for_each_p_and_an_analysis(void **state)
     WAIT_UNTIL(test_daemon_status(daemon, "goroutines") == 24);
     WAIT_UNTIL((reply = gmpctl_json(daemon, "trace", "--duration", "200ms", "--json")) &&
                strstr(stage_shell(daemon, "cat trace.json"), "\"preempt\"") &&
-               seconds(analysis_of(reply, "park", "await_message"), "runnable") == 0);
+               is_at_rest(analysis_of(reply, "park", "await_message")) &&
+               is_at_rest(analysis_of(reply, "park", "run")));
 
     json_t *parked = analysis_of(reply, "park", "await_message"),
            *spinning = analysis_of(reply, "spin", "run");
     assert_int_equal(test_json_integer(parked, "goroutines"), 20);
-    assert_true(seconds(parked, "sync") > 0 && seconds(parked, "running") == 0);
+    assert_true(seconds(parked, "sync") > 0 && seconds(parked, "sleep") == 0);
     assert_int_equal(test_json_integer(spinning, "goroutines"), 3);
     assert_true(seconds(spinning, "running") > 0 && seconds(spinning, "runnable") > 0);
     assert_true(seconds(spinning, "sync") == 0);
