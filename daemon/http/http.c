@@ -93,11 +93,22 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     return reply_line(connection, MHD_HTTP_NOT_FOUND, "not found: try /healthz, /readyz or /metrics");
 }
 
+static unsigned connection_count(const struct http *http)
+{
+    return MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections;
+}
+
 static void serve(struct http *http)
 {
     MHD_UNSIGNED_LONG_LONG ms;
+    unsigned before;
 
-    MHD_run(http->server);
+    /* A full server stops watching its socket, and resumes only in the run after one that made room. */
+    do {
+        before = connection_count(http);
+        MHD_run(http->server);
+    } while (connection_count(http) < before);
+
     ev_timer_stop(http->loop, &http->due);
     if (MHD_get_timeout(http->server, &ms) == MHD_YES) {
         ev_timer_set(&http->due, (double)ms / 1e3, 0.);

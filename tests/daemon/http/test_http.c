@@ -61,11 +61,14 @@ static int tear_down(void **state)
     return 0;
 }
 
-static int send_request(struct fixture *f, const char *request)
+/* Each `peer` has a loopback address of its own. */
+static int send_request(struct fixture *f, uint32_t peer, const char *request)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(http_port(f->http))};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK + peer)};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
 
+    assert_return_code(bind(fd, (struct sockaddr *)&address, sizeof address), errno);
+    address.sin_port = htons(http_port(f->http));
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     assert_return_code(connect(fd, (struct sockaddr *)&address, sizeof address), errno);
     assert_int_equal(write(fd, request, strlen(request)), strlen(request));
@@ -86,7 +89,7 @@ static int ask(struct fixture *f, const char *method_and_path)
     ev_io client = {.data = &f->reply};
 
     buffer_printf(&request, "%s HTTP/1.0\r\n\r\n", method_and_path);
-    AUTO_CLOSE int fd = send_request(f, buffer_string(&request));
+    AUTO_CLOSE int fd = send_request(f, 0, buffer_string(&request));
     buffer_clear(&f->reply);
     ev_io_init(&client, on_reply, fd, EV_READ);
     ev_io_start(f->loop, &client);
@@ -142,10 +145,26 @@ static void test_stalled_clients_delay_no_probe(void **state)
     int clients[32];
 
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
-        clients[i] = send_request(*state, "GET /hea");
+        clients[i] = send_request(*state, 0, "GET /hea");
     assert_int_equal(ask(*state, "GET /healthz"), 200);
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
         close(clients[i]);
+}
+
+static void test_a_full_listener_accepts_again_after_its_clients_leave_together(void **state)
+{
+    struct fixture *f = *state;
+    int clients[256];
+
+    for (uint32_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        clients[i] = send_request(f, i % 8, "GET /hea");
+        ev_run(f->loop, EVRUN_NOWAIT);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        close(clients[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        ev_run(f->loop, EVRUN_NOWAIT);
+    assert_int_equal(ask(f, "GET /healthz"), 200);
 }
 
 static void test_port_in_use_is_named(void **state)
@@ -183,6 +202,7 @@ int main(void)
         TEST(test_failed_metrics_are_a_server_error),
         TEST(test_other_requests_are_refused),
         TEST(test_stalled_clients_delay_no_probe),
+        TEST(test_a_full_listener_accepts_again_after_its_clients_leave_together),
         TEST(test_port_in_use_is_named),
         TEST(test_malformed_addresses_are_refused),
     };
