@@ -28,10 +28,10 @@ refuses() {
     ((status != 0)) && [[ $output =~ $1 ]]
 }
 
-# json_is FILTER COMMAND...: the jq filter holds for the command's output.
+# json_is FILTER COMMAND...: the jq filter holds for the command's output. jq -e alone passes an empty one.
 json_is() {
     local output
-    output=$("${@:2}") && echo "$output" && jq -e "$1" <<<"$output"
+    output=$("${@:2}") && echo "$output" && [[ $output ]] && jq -e "$1" <<<"$output"
 }
 
 # Runs the checks in the order of their definition. The caller defines `diagnose`, to run after a failure.
