@@ -12,6 +12,7 @@ enum { GROUPS_PER_MAPPING = 64, MAX_WEIGHT = 1000000 };
 static struct lock pool_lock;
 static gmp_group *free_groups; /* linked by next_ended */
 static uint32_t last_serial;
+static int cleaning_up; /* threads in clean_up(); under sched.lock */
 _Atomic uint32_t newest_entangled[ENTANGLED_ENTRIES];
 
 static uint32_t next_serial(void)
@@ -128,12 +129,19 @@ void group_settle(struct m *m, gmp_group *group)
     if (!ended)
         return;
 
+    cleaning_up++;
     sched_unlock();
     for (gmp_group *next; ended; ended = next) {
         next = ended->next_ended;
         clean_up(m, ended);
     }
     sched_lock();
+    cleaning_up--;
+}
+
+bool group_is_ending(void)
+{
+    return cleaning_up > 0;
 }
 
 void group_leave(struct m *m)

@@ -11,6 +11,8 @@ int group_start_root(void (*fn)(void *), void *arg);
 void group_leave(struct m *m);
 /* Ends the group if nothing is left of it. Likewise; `m` holds a P, or is NULL. */
 void group_settle(struct m *m, gmp_group *group);
+/* True while some group has left the tree and has yet to wake its waiters. Needs sched.lock. */
+bool group_is_ending(void);
 
 /* Inside the runtime, with no lock held; `m` holds a P, or is NULL. */
 void group_cancel(struct m *m, gmp_group *group, int status);

@@ -115,7 +115,7 @@ static size_t count_stuck(bool *ret_all)
 {
     size_t count = 0;
 
-    *ret_all = true;
+    *ret_all = !group_is_ending();
     for (gmp_group *group = sched.root; group; group = group_next_within(group, sched.root)) {
         count += is_stuck(group);
         *ret_all = *ret_all && is_stuck(group) && !awaits_deadline(group);

@@ -123,7 +123,7 @@ static void open_files(void *count)
 
 static void test_group_whose_calls_never_return_leaves_slots_for_others(void)
 {
-    gmp_group *crowd = fill_blocking_slots(500);
+    gmp_group *crowd = fill_blocking_slots(40 + shrunk(460));
 
     CHECK_OK(finish_group(start_group(NULL, open_files, &(long){50})));
     disperse(crowd);
@@ -141,7 +141,7 @@ static void call_quickly(void *arg)
 
 static void test_freed_slot_goes_to_the_group_that_holds_fewest(void)
 {
-    gmp_group *crowd = fill_blocking_slots(500);
+    gmp_group *crowd = fill_blocking_slots(40 + shrunk(460));
     int waiting = totals().blocking_waiting;
     gmp_group *small = start_group(NULL, call_quickly, NULL);
 
