@@ -28,6 +28,16 @@ int upkeep_promote_due(struct round *round)
     return ledger_save(ledger, due.items, due.count, NULL);
 }
 
+/* Deleting output takes as long as reading it, and every other call waits meanwhile. */
+static size_t count_removable_at_once(const struct job_list *jobs)
+{
+    size_t count = 0;
+
+    for (int64_t bytes = 0; count < jobs->count && bytes < OUTPUT_FREED_AT_ONCE; count++)
+        bytes += jobs->items[count]->status.output_size - jobs->items[count]->status.output_dropped;
+    return count;
+}
+
 int upkeep_prune(struct ledger *ledger, int64_t until, int64_t *removed, bool *ret_more)
 {
     *ret_more = false;
@@ -35,9 +45,11 @@ int upkeep_prune(struct ledger *ledger, int64_t until, int64_t *removed, bool *r
         AUTO_JOB_LIST struct job_list old = {0};
 
         TRY(STORE(ledger, due, FINAL_PHASES[i], until, LEDGER_CHUNK, &old));
-        TRY(ledger_remove(ledger, old.items, old.count));
-        *removed += (int64_t)old.count;
-        *ret_more |= old.more;
+
+        size_t count = count_removable_at_once(&old);
+        TRY(ledger_remove(ledger, old.items, count));
+        *removed += (int64_t)count;
+        *ret_more |= old.more || count < old.count;
     }
     return 0;
 }
@@ -77,9 +89,12 @@ static int expire_excess(struct round *round)
         TRY(STORE(ledger, due, FINAL_PHASES[i], ledger->now, (size_t)MIN(round->excess, LEDGER_CHUNK),
                   &oldest));
         TRY(count_expendable(ledger, &oldest, &count));
+
+        bool spared = count < oldest.count;
+        count = MIN(count, count_removable_at_once(&oldest));
         TRY(ledger_remove(ledger, oldest.items, count));
         if (oldest.count > 0) {
-            round->more_to_expire = count == oldest.count && (int64_t)count < round->excess;
+            round->more_to_expire = !spared && (int64_t)count < round->excess;
             break;
         }
     }

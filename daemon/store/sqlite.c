@@ -132,6 +132,7 @@ static int drop_output(struct store *store, const struct store_attempt *attempts
 {
     struct query query = query_begin(store, "DELETE FROM output WHERE job = ? AND attempt = ?");
 
+    query.store->has_dropped_output = true;
     for (size_t i = 0; i < count; i++) {
         bind_attempt(&query, &attempts[i]);
         query_run(&query);

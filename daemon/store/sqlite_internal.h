@@ -12,7 +12,7 @@ struct sqlite_store {
     sqlite3 *db;
     char *directory, *path;
     int reserve_fd;
-    bool has_removed;
+    bool has_removed, has_dropped_output;
     int64_t last_id, committed_last_id;
     int64_t sole_submission; /* no other has a job in `sole_batch`; 0 if none is known */
     char sole_batch[STORE_NAME_SIZE];

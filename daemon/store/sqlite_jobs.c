@@ -475,11 +475,12 @@ int sqlite_ready(struct store *store, const struct store_lane *lane, size_t limi
     return query_end(&query);
 }
 
+/* With their input, so that large jobs come, and are deleted, a few at a time. */
 int sqlite_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs)
 {
     struct query query =
-        query_begin(store, SELECT_JOBS "INDEXED BY jobs_due WHERE phase > 1 AND phase = ? AND "
-                                       "due_at <= ? ORDER BY due_at");
+        query_begin(store, COLUMNS_WITH("input") "INDEXED BY jobs_due WHERE phase > 1 AND phase = ? AND "
+                                                 "due_at <= ? ORDER BY due_at");
 
     query_bind_int(&query, phase);
     query_bind_int(&query, until);

@@ -14,8 +14,9 @@
 
 enum { MAX_RESERVE = 16 << 20, RESERVE_SHARE = 8 };
 
-/* Fewer free pages than this are left for new jobs to reuse. */
-enum { KEPT_FREE_PAGES = 1024 };
+/* Fewer free pages than this are left for new jobs to reuse, and more when output expires to make way for new
+ * output. They must never pile up: giving them back takes time in the square of their number. */
+enum { KEPT_FREE_PAGES = 1024, KEPT_FOR_OUTPUT = 16384 };
 
 /* The size that the reserve should have, and whether there is room for it twice over. Notes the disk's size.
  */
@@ -59,14 +60,16 @@ void sqlite_space_after_commit(struct sqlite_store *store)
     int64_t free_pages, before = INT64_MAX;
     bool roomy;
 
-    if (!store->has_removed)
+    if (!store->has_removed && !store->has_dropped_output)
         return;
-    store->has_removed = false;
+
+    int64_t kept = store->has_removed ? KEPT_FREE_PAGES : KEPT_FOR_OUTPUT;
+    store->has_removed = store->has_dropped_output = false;
     reserve_size(store, &roomy);
 
     /* In steps, since each needs room in the log for the pages that it moves. */
     while (sqlite_store_run(&store->base, "PRAGMA freelist_count", &free_pages) == 0 && free_pages < before &&
-           free_pages > (roomy ? KEPT_FREE_PAGES : 0)) {
+           free_pages > (roomy ? kept : 0)) {
         before = free_pages;
         if (!roomy)
             sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);

@@ -9,7 +9,7 @@
  * - "Locks" means that no other daemon changes the row until the transaction ends. A store that only one
  *   daemon can open has nothing to do for it.
  * - Results are appended to what the caller passes. A record that is read has stored_phase and
- *   stored_starts set, and carries its input only when it comes from ready().
+ *   stored_starts set, and is sure to carry its input only when it comes from ready().
  */
 #pragma once
 
