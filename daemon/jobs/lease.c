@@ -46,11 +46,10 @@ void lease_init(struct jobs *jobs)
     jobs->lease_ends_at = jobs->store->shared ? 0 : INT64_MAX;
 }
 
-void lease_renewed(struct jobs *jobs, struct round *round)
+void lease_renewed(struct jobs *jobs, const struct round *round)
 {
-    buffer_free(&jobs->cluster_types);
-    jobs->cluster_types = round->cluster_types;
-    round->cluster_types = (struct buffer){0};
+    int64_t interval_ns = MIN(round->lease_ns / 5, MAX_HEARTBEAT_INTERVAL_NS);
+
     if (round->lease_ns == 0)
         return;
 
@@ -58,10 +57,12 @@ void lease_renewed(struct jobs *jobs, struct round *round)
     int64_t now = clock_monotonic_ns();
     if (now >= jobs->lease_ends_at)
         on_lease_lost(jobs->loop, &jobs->lease, 0);
-    jobs->lease_ends_at = jobs->launched_at + round->lease_ns / 100 * TRUSTED_PERCENT;
+    jobs->lease_ends_at = round->renewed_at + round->lease_ns / 100 * TRUSTED_PERCENT;
     ev_timer_stop(jobs->loop, &jobs->lease);
     jobs_arm(jobs, &jobs->lease, MAX(0, jobs->lease_ends_at - now));
-    jobs_arm(jobs, &jobs->heartbeat_timer, MIN(round->lease_ns / 5, MAX_HEARTBEAT_INTERVAL_NS));
+    jobs_arm(jobs, &jobs->heartbeat_timer, interval_ns);
+    /* After a slow round the next one renews too, or it might claim jobs on a lease that has ended. */
+    jobs->heartbeat |= now - round->renewed_at >= interval_ns;
 }
 
 void lease_describe_self(struct jobs *jobs, struct store_node *node)

@@ -151,7 +151,7 @@ static void load_transaction(struct jobs *jobs, struct round *round)
     round->heartbeat = jobs->heartbeat;
     jobs->recover = jobs->expire = jobs->heartbeat = false;
     round->lease_ns = jobs->shutdown.stage >= SHUTDOWN_LAST_ROUND ? 0 : jobs->policy->settings.lease_ns;
-    if (round->heartbeat)
+    if (jobs->store->shared)
         lease_describe_self(jobs, &round->self);
 }
 
@@ -224,8 +224,11 @@ static void after_commit(struct jobs *jobs, struct round *round)
     store_survey_free(&jobs->survey);
     jobs->survey = round->survey;
     round->survey = (struct store_survey){0};
-    if (round->heartbeat)
-        lease_renewed(jobs, round);
+    if (round->heartbeat) {
+        buffer_free(&jobs->cluster_types);
+        jobs->cluster_types = round->cluster_types;
+        round->cluster_types = (struct buffer){0};
+    }
 
     runs_log_settled(round);
     jobs->unsettled -= runs_free(&round->endings);
@@ -265,6 +268,8 @@ static void on_round_done(struct ev_loop *loop, ev_async *watcher, int events)
     pthread_mutex_unlock(&jobs->thread.mutex);
 
     rest_note_round(jobs, round);
+    if (round->renewed_at != 0)
+        lease_renewed(jobs, round);
     if (round->code < 0)
         after_failure(jobs, round);
     else if (round->writes)

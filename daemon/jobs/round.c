@@ -1,6 +1,8 @@
 /* round.c: the order of a round's steps, and what a failure leaves behind. */
 #include "daemon/jobs/round.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -96,17 +98,37 @@ static int transact(struct round *round, bool with_calls)
     return ledger->store->ops->commit(ledger->store);
 }
 
+/* A lock that an application keeps must not cost the lease, and with it every job that runs here. */
+static void renew_alone(struct round *round)
+{
+    struct ledger *ledger = &round->ledger;
+    int64_t began = clock_monotonic_ns();
+
+    if (STORE(ledger, begin, &ledger->now) == 0 && upkeep_heartbeat(round) == 0 &&
+        ledger->store->ops->commit(ledger->store) == 0)
+        round->renewed_at = began;
+    else
+        ledger->store->ops->rollback(ledger->store);
+    round_clear_results(round);
+}
+
 static void try_transaction(struct round *round, bool with_calls)
 {
     struct store *store = round->ledger.store;
+    int64_t began = clock_monotonic_ns();
 
     for (int tries = 1; (round->code = transact(round, with_calls)) < 0; tries++) {
         round->error = store->error;
         store->ops->rollback(store);
         round_clear_results(round);
+        if (round->code == -EBUSY && store->shared)
+            renew_alone(round);
         if (round->code != -EAGAIN || tries == MAX_TRIES)
             return;
+        began = clock_monotonic_ns();
     }
+    if (round->heartbeat)
+        round->renewed_at = began;
     sort_by_id(&round->ledger.finishes, sizeof(struct finish));
     sort_by_id(&round->touched, sizeof(int64_t));
 }
@@ -132,6 +154,7 @@ void round_run(struct round *round)
     struct jobs_call *call;
 
     round->code = 0;
+    round->renewed_at = 0;
     if (round->writes) {
         try_transaction(round, true);
         /* New work that does not fit must not keep accepted work from being recorded. */

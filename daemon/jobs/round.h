@@ -42,12 +42,13 @@ struct round {
     bool recover, expire;
     int64_t excess; /* finished jobs beyond the number to keep */
     bool heartbeat;
-    struct store_node self; /* for the heartbeat */
+    struct store_node self; /* on a shared store */
     int64_t lease_ns;
 
-    /* Results. All but `code` and `error` are empty unless the transaction was committed. */
+    /* Results. All but the first three are empty unless the transaction was committed. */
     int code;
     struct error error;
+    int64_t renewed_at;    /* monotonic: when the last transaction to renew the lease began, or 0 */
     struct ledger ledger;  /* `finishes` is ordered by id */
     struct buffer touched; /* int64_t, ascending: jobs that got output or ended a start */
     struct store_survey survey;

@@ -22,7 +22,8 @@ struct schedule {
     char *name, *key, *timezone;
     struct cron cron;
     struct job *job;
-    int64_t last; /* as last read from the store; 0 if unknown */
+    int64_t last;     /* as last read from the store; 0 if unknown */
+    int64_t expected; /* `last` when `next` was worked out, since a transaction may be tried again */
     int64_t next;
     int64_t now;
     ev_periodic timer;
@@ -32,12 +33,11 @@ struct schedule {
 static int perform_schedule(struct ledger *ledger, struct jobs_call *call)
 {
     struct schedule *schedule = (struct schedule *)call;
-    int64_t expected = schedule->last;
     bool existed;
 
     TRY(STORE(ledger, lock_value, schedule->key, &schedule->last));
     if (schedule->last != 0 && schedule->last <= schedule->now + MAX_CLOCK_SETBACK) {
-        if (schedule->last != expected || schedule->now < schedule->next)
+        if (schedule->last != schedule->expected || schedule->now < schedule->next)
             return 0;
         TRY(ledger_admit(ledger, &schedule->job, 1, &existed));
     }
@@ -70,6 +70,7 @@ static void consult(struct schedule *schedule)
     if (schedule->call.queued)
         return;
     schedule->now = clock_wall_ns() / NS_PER_SECOND;
+    schedule->expected = schedule->last;
     call_queue(&schedule->call);
 }
 

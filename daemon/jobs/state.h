@@ -186,7 +186,7 @@ void schedules_clear(struct jobs *jobs);
 
 /* lease.c */
 void lease_init(struct jobs *jobs);
-void lease_renewed(struct jobs *jobs, struct round *round);
+void lease_renewed(struct jobs *jobs, const struct round *round);
 void lease_describe_self(struct jobs *jobs, struct store_node *node);
 
 /* rest.c */

@@ -8,7 +8,7 @@ struct faulty_store {
     struct store base;
     struct store *inner;
     struct store_faults *faults;
-    bool in_transaction;
+    bool in_transaction, lost_last_try;
 };
 
 static struct faulty_store *faulty(struct store *store)
@@ -55,6 +55,10 @@ static int faulty_begin(struct store *store, int64_t *ret_now)
 
 static int faulty_commit(struct store *store)
 {
+    faulty(store)->lost_last_try = faulty(store)->faults->first_tries_fail && !faulty(store)->lost_last_try;
+    if (faulty(store)->lost_last_try)
+        return error_set(&store->error, -EAGAIN, "the test's deadlock");
+
     int r = FORWARD(commit);
 
     faulty(store)->in_transaction = false;
@@ -75,6 +79,8 @@ static void faulty_close(struct store *store)
 
 static int faulty_insert(struct store *store, struct job *const *jobs, size_t count, bool *existed)
 {
+    if (faulty(store)->faults->inserts_time_out)
+        return error_set(&store->error, -EBUSY, "the test's lock timeout");
     return FORWARD(insert, jobs, count, existed);
 }
 

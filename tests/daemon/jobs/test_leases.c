@@ -1,6 +1,11 @@
 /* Two daemons on one shared store. Only the one that `rig` points to runs; the other is frozen. */
 #include "tests/daemon/jobs/rig.h"
 
+#include "tests/daemon/store/backend.h"
+
+#include <sys/param.h>
+#include <time.h>
+
 #define SHORT_LEASE_NS (400 * NS_PER_MS)
 
 static struct rig *first, *second;
@@ -86,6 +91,64 @@ static void test_lease_is_renewed_however_busy_the_job_is(void **state)
     assert_int_equal(ASK(jobs_nodes)->count, 2);
 }
 
+static int64_t last_renewal(struct store *store)
+{
+    struct buffer nodes = {0};
+    int64_t latest = 0;
+
+    assert_int_equal(store->ops->nodes(store, &nodes), 0);
+    for (size_t i = 0; i < ITEM_COUNT(nodes, struct store_node); i++)
+        latest = MAX(latest, ITEMS(nodes, struct store_node)[i].seen_at);
+    store_nodes_free(&nodes);
+    return latest;
+}
+
+static void test_lease_is_renewed_while_a_result_waits_for_a_lock(void **state)
+{
+    struct execution_follow_up next = {.args = {"other", 6}, .unique = "k"};
+    struct store *onlooker = backend_open(rig->database);
+    int64_t id = SUBMIT();
+
+    (void)state;
+    rig->faults.inserts_time_out = true;
+    fake_finish(rig_execution(id), (struct execution_result){.follow_ups = &next, .follow_up_count = 1});
+    RIG_UNTIL(rig_view().store_error);
+
+    int64_t before = last_renewal(onlooker);
+    RIG_UNTIL(last_renewal(onlooker) > before);
+    onlooker->ops->close(onlooker);
+    rig->faults.inserts_time_out = false;
+    RIG_UNTIL(rig->executor.start_count == 2);
+    assert_state(id, JOB_SUCCEEDED);
+}
+
+static void test_retried_transaction_does_not_repeat_another_daemons_firing(void **state)
+{
+    static const struct schedule_settings schedule = {"tick", "@every 1s", .job = {.type = "noop"}};
+    struct store *other = backend_open(rig->database);
+    int64_t now;
+
+    (void)state;
+    rig->settings.schedules = &schedule;
+    rig->settings.schedule_count = 1;
+    rig_configure();
+    RIG_UNTIL(rig->executor.start_count > 0);
+    rig_finish_all();
+
+    /* By a clock that is ahead, so that no later firing comes due. */
+    time_t fired = time(NULL);
+    assert_int_equal(other->ops->begin(other, &now), 0);
+    assert_int_equal(other->ops->set_value(other, "schedule/tick/@every 1s", fired + 3600), 0);
+    assert_int_equal(other->ops->commit(other), 0);
+    other->ops->close(other);
+
+    size_t starts = rig->executor.start_count;
+    rig->faults.first_tries_fail = true;
+    RIG_UNTIL(time(NULL) > fired + 1);
+    rig_settle();
+    assert_int_equal(rig->executor.start_count, starts);
+}
+
 static void test_job_can_be_followed_and_cancelled_through_another_daemon(void **state)
 {
     int64_t id = SUBMIT();
@@ -155,6 +218,8 @@ int main(void)
         pair_test(test_frozen_daemons_job_is_taken_over_and_its_late_result_fenced_off),
         pair_test(test_daemon_that_cannot_renew_stops_its_jobs_and_runs_them_again_later),
         pair_test(test_lease_is_renewed_however_busy_the_job_is),
+        pair_test(test_lease_is_renewed_while_a_result_waits_for_a_lock),
+        pair_test(test_retried_transaction_does_not_repeat_another_daemons_firing),
         pair_test(test_job_can_be_followed_and_cancelled_through_another_daemon),
         pair_test(test_keys_dependencies_and_queue_limits_hold_across_daemons),
         pair_test(test_job_goes_to_the_daemon_that_has_its_type),
