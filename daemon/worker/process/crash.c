@@ -16,6 +16,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
@@ -46,8 +47,10 @@ static bool is_descendant(const struct process *process, const void *context)
 void worker_exit(int exit_code)
 {
     /* A living supervisor sweeps up after us. */
-    if (exit_code != 0 || getppid() != supervisor)
+    if (exit_code != 0 || getppid() != supervisor) {
+        prctl(PR_SET_CHILD_SUBREAPER, 1); /* so that each kill hands us the next generation, setsid or not */
         processes_kill_all(is_descendant, NULL);
+    }
     end_process(exit_code);
 }
 

@@ -189,16 +189,23 @@ static int shell(gmpd_job *job, int argc, char **argv)
 }
 GMPD_PLUGIN("shell", shell);
 
-/* Prints the pid of a process that it leaves running. */
+/* Prints the pid of a grandchild that it leaves running, in a session of its own. */
 static int spawn(gmpd_job *job, int argc, char **argv)
 {
-    pid_t pid = fork();
+    int ends[2];
+    pid_t pid = 0;
 
     (void)argc, (void)argv;
-    if (pid == 0) {
+    if (pipe(ends) < 0)
+        return 1;
+    if (fork() == 0) {
+        if (fork() == 0 && (pid = setsid()) > 0 && write(ends[1], &pid, sizeof pid) < 0)
+            _exit(1);
         for (;;)
             pause();
     }
+    if (read(ends[0], &pid, sizeof pid) < 0)
+        return 1;
     gmpd_printf(job, "%d\n", pid);
     return gmp_sleep(3600 * GMP_SECOND);
 }
