@@ -255,10 +255,16 @@ GMPD_API void quick_exit(int status)
     end_process(status);
 }
 
+/* Not inlined: a frame that pthread_exit() unwinds must have no variable for ASan to leave poisoned. */
+static __attribute__((noinline)) bool on_goroutine(void)
+{
+    return gmp_fault_describe(NULL, &(gmp_fault){0}) == 0;
+}
+
 /* A goroutine's thread is the scheduler's. Without it, the job would never end and a P would be lost. */
 GMPD_API void pthread_exit(void *retval)
 {
-    if (gmp_fault_describe(NULL, &(gmp_fault){0}) == 0)
+    if (on_goroutine())
         refuse_exit((int)(intptr_t)retval, "pthread_exit", __builtin_return_address(0));
     ((void (*)(void *))dlsym(RTLD_NEXT, "pthread_exit"))(retval);
     end_process(1);
