@@ -77,24 +77,38 @@ static int count_expendable(struct ledger *ledger, const struct job_list *oldest
     return 0;
 }
 
+/* Another daemon may have deleted some of what the loop counted. */
+static int count_excess(struct round *round, int64_t *ret_excess)
+{
+    struct job_counts all;
+
+    TRY(ledger_flush(&round->ledger));
+    TRY(selection_count(&round->ledger, NULL, &(struct selection){0}, &all));
+
+    int64_t finished = job_counts_total(&all) - job_counts_unfinished(&all);
+    *ret_excess = MIN(round->excess, finished - round->policy->settings.retention_jobs);
+    return 0;
+}
+
 /* Stops at the first job that is spared: what follows it is newer. */
 static int expire_excess(struct round *round)
 {
     struct ledger *ledger = &round->ledger;
+    int64_t excess;
 
-    for (size_t i = 0; i < FINAL_PHASE_COUNT; i++) {
+    TRY(count_excess(round, &excess));
+    for (size_t i = 0; excess > 0 && i < FINAL_PHASE_COUNT; i++) {
         AUTO_JOB_LIST struct job_list oldest = {0};
         size_t count;
 
-        TRY(STORE(ledger, due, FINAL_PHASES[i], ledger->now, (size_t)MIN(round->excess, LEDGER_CHUNK),
-                  &oldest));
+        TRY(STORE(ledger, due, FINAL_PHASES[i], ledger->now, (size_t)MIN(excess, LEDGER_CHUNK), &oldest));
         TRY(count_expendable(ledger, &oldest, &count));
 
         bool spared = count < oldest.count;
         count = MIN(count, count_removable_at_once(&oldest));
         TRY(ledger_remove(ledger, oldest.items, count));
         if (oldest.count > 0) {
-            round->more_to_expire = !spared && (int64_t)count < round->excess;
+            round->more_to_expire = !spared && (int64_t)count < excess;
             break;
         }
     }
@@ -163,8 +177,10 @@ static int expire_output(struct round *round)
 
 int upkeep_expire(struct round *round)
 {
-    int64_t age = round->policy->settings.retention_ns, removed = 0;
+    int64_t age = round->policy->settings.retention_ns, removed = 0, unused;
 
+    /* Daemons take turns, or each would delete the whole excess. */
+    TRY(STORE(&round->ledger, lock_value, "retention", &unused));
     if (age > 0)
         TRY(upkeep_prune(&round->ledger, round->ledger.now - age, &removed, &round->more_to_expire));
     if (removed == 0 && round->excess > 0)

@@ -197,6 +197,29 @@ static void test_keys_dependencies_and_queue_limits_hold_across_daemons(void **s
     RIG_UNTIL(fake_find(&rig->executor, rival) && fake_find(&rig->executor, child));
 }
 
+static int64_t count_stored(void)
+{
+    return job_counts_total(&ASK(jobs_count, ALL_JOBS)->counts);
+}
+
+static void test_daemons_do_not_each_delete_the_same_excess(void **state)
+{
+    (void)state;
+    rig_submit_many((struct job_spec){.type = "noop"}, 5);
+    rig_finish_all();
+    rig = second;
+    rig_configure();
+
+    /* Both have seen five. Configuring brings an expiry at once. */
+    first->settings.retention_jobs = second->settings.retention_jobs = 3;
+    rig = first;
+    rig_configure();
+    assert_int_equal(count_stored(), 3);
+    rig = second;
+    rig_configure();
+    assert_int_equal(count_stored(), 3);
+}
+
 static void test_job_goes_to_the_daemon_that_has_its_type(void **state)
 {
     (void)state;
@@ -222,6 +245,7 @@ int main(void)
         pair_test(test_retried_transaction_does_not_repeat_another_daemons_firing),
         pair_test(test_job_can_be_followed_and_cancelled_through_another_daemon),
         pair_test(test_keys_dependencies_and_queue_limits_hold_across_daemons),
+        pair_test(test_daemons_do_not_each_delete_the_same_excess),
         pair_test(test_job_goes_to_the_daemon_that_has_its_type),
     };
 
