@@ -227,7 +227,8 @@ check_upgrade_keeps_the_queue_the_settings_and_the_socket() {
     instance=$(systemctl show --value -p MainPID gmpd@alice)
     id=$(gmpctl submit --delay 1h exec true)
     dpkg -i gmpd-newer.deb
-    systemctl is-active gmpd.service gmpd@alice.service
+    systemctl is-active gmpd.service
+    systemctl is-active gmpd@alice.service
     [[ $(property MainPID) != "$pid" && $(stat -c %i /run/gmpd/gmpd.sock) == "$socket" ]]
     [[ $(systemctl show --value -p MainPID gmpd@alice) != "$instance" ]]
     job_is "$id" '.state == "queued"'
