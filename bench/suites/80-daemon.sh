@@ -9,8 +9,15 @@ suite_daemon() {
     each_row "$@"
 }
 
+pss_mib() {
+    local pid
+    for pid in $(process_tree "$server"); do
+        cat "/proc/$pid/smaps_rollup"
+    done | awk '/^Pss:/ { sum += $2 } END { printf "%.1f", sum / 1024 }'
+}
+
 row_idle_daemon() {
-    local before seconds pid
+    local before seconds
     seconds=$(sized 5 2)
     start_gmpd
     gmpctl run noop
@@ -18,9 +25,15 @@ row_idle_daemon() {
     before=$(cpu_ns "$server")
     sleep "$seconds"
     row 'idle: CPU, all processes' "$(calc %.3f "($(cpu_ns "$server") - $before) / $seconds / 1e7")" '% of one'
-    row 'idle: memory, all processes' "$(for pid in $(process_tree "$server"); do
-        cat "/proc/$pid/smaps_rollup"
-    done | awk '/^Pss:/ { sum += $2 } END { printf "%.1f", sum / 1024 }')" 'MiB PSS'
+    row 'idle: memory, all processes' "$(pss_mib)" 'MiB PSS'
+
+    cp -r "$root/daemon" files
+    seq "$(sized 200000 30000)" | gmpctl submit --each noop >/dev/null 2>&1
+    gmpctl run zstd files
+    gmpctl run exec head -c 50M /dev/zero >/dev/null
+    gmpctl wait --all >/dev/null 2>&1
+    sleep 3
+    row 'idle: memory after a burst of jobs' "$(pss_mib)" 'MiB PSS'
 }
 
 # status_row WHEN

@@ -15,6 +15,10 @@
 /* More than there can be threads, so that no thread waits for an arena that a preempted one holds. */
 enum { ARENA_LIMIT = 1 << 16 };
 
+/* Left to itself, glibc lets each thread keep up to 64 MiB at the top of its arena, where malloc_trim() does
+ * not reach. Limiting that also stops it from raising the size of the blocks that come from an arena. */
+enum { ARENA_SLACK = 512 << 10, LARGEST_FROM_ARENA = 32 << 20 };
+
 static struct link supervisor_link = {.fd = CHILD_FD_LINK};
 static struct worker_shared *shared;
 static clockid_t supervisor_clock;
@@ -61,6 +65,8 @@ static void prepare_process(bool foreground)
     struct rlimit files;
 
     mallopt(M_ARENA_MAX, ARENA_LIMIT);
+    mallopt(M_TRIM_THRESHOLD, ARENA_SLACK);
+    mallopt(M_MMAP_THRESHOLD, LARGEST_FROM_ARENA);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
