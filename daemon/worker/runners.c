@@ -95,7 +95,9 @@ static void apply_group_usage(struct runner *runner, struct execution_result *re
     uint64_t limit = runner->child.caps.memory;
     struct cgroup_child_usage usage;
 
-    if (!runner->child.group || (limit == 0 && result->exit_code == 0))
+    /* After a success too: it may have outlived a child that was killed, and the next command is not to
+     * blame. */
+    if (!runner->child.group)
         return;
     cgroup_child_usage(runner->child.group, &usage);
     if (limit > 0) {
