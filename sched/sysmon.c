@@ -19,6 +19,8 @@
 
 #define TICK GMP_MILLISECOND
 #define QUICK_TICK (60 * GMP_MICROSECOND)
+/* The kernel's longest usual tick, and so the longest wait for a signal. */
+#define SIGNAL_DELAY (4 * GMP_MILLISECOND)
 #define IDLE_TICK GMP_SECOND
 #define PUBLISH_PERIOD (10 * GMP_MILLISECOND)
 /* A P that is switching goroutines gets this long to fire its own timers. */
@@ -282,6 +284,19 @@ static void ask_for_prompt_wakeups(void)
     }
 }
 
+/* Under a quota below one CPU, the one busy thread has been signalled to rest. Nothing should run on another
+ * CPU until it has: near the end of a period its CPU holds all that is left of the quota, and the kernel
+ * would throttle the other. */
+static bool last_p_is_stopping(void)
+{
+    if (sched.allowed > 0 || sched.serving != 1)
+        return false;
+    FOR_EACH_P(p)
+    if (p->group)
+        return load_relaxed(&load_relaxed(&p->m)->attention) & ATTENTION_FORCE;
+    return false;
+}
+
 /* Returns, with sched.lock held, when to look next. */
 static int64_t look(void)
 {
@@ -297,6 +312,11 @@ static int64_t look(void)
     sched.spinning_ns += (sched_spinning() - (sched.napper != NULL)) * (since_last > 0 ? since_last : 0);
     pace_apply();
     police_all();
+    if (last_p_is_stopping()) {
+        sched.sysmon_asleep = true; /* so that the P's release rings */
+        return sched.now + SIGNAL_DELAY + TICK;
+    }
+
     bool hurry = serve_prompt_goroutines() || quick_ticks > 0;
     quick_ticks -= quick_ticks > 0;
 
@@ -326,14 +346,16 @@ void *sysmon_main(__attribute__((unused)) void *unused)
         int64_t next = look();
 
         idle_ticks = all_is_idle() ? idle_ticks + (idle_ticks < IDLE_TICKS_BEFORE_SLEEP) : 0;
-        sched.sysmon_asleep = idle_ticks == IDLE_TICKS_BEFORE_SLEEP;
-        if (sched.sysmon_asleep || sched.now - published_at >= PUBLISH_PERIOD) {
+
+        bool idle = idle_ticks == IDLE_TICKS_BEFORE_SLEEP;
+        sched.sysmon_asleep |= idle;
+        if (idle || sched.now - published_at >= PUBLISH_PERIOD) {
             stats_publish();
             published_at = sched.now;
         }
         if (!sched.stopping)
-            bell_wait(&sched.sysmon_bell, sched.sysmon_asleep ? sched.now + IDLE_TICK : next);
-        if (!sched.sysmon_asleep && idle_ticks == IDLE_TICKS_BEFORE_SLEEP)
+            bell_wait(&sched.sysmon_bell, idle ? sched.now + IDLE_TICK : next);
+        if (idle && !sched.sysmon_asleep)
             idle_ticks = 0;
         sched.sysmon_asleep = false;
         stopping = sched.stopping;
