@@ -16,9 +16,12 @@
 /* Frames share no history, so a chunk is several times the default level's window. */
 enum { CHUNK_SIZE = 8 << 20 };
 
+/* libzstd keeps freeing and regrowing the memory of a compressor that is given inputs of mixed sizes. */
+enum { SIZE_CLASSES = 4, SMALLEST_CLASS = 4 << 10 };
+
 struct workspace {
     struct workspace *next_idle;
-    ZSTD_CCtx *compressor;
+    ZSTD_CCtx *compressors[SIZE_CLASSES];
     char *memory;
     size_t capacity;
 
@@ -54,7 +57,8 @@ void compress_end(void)
         struct workspace *workspace = pool.idle;
 
         pool.idle = workspace->next_idle;
-        ZSTD_freeCCtx(workspace->compressor);
+        for (int i = 0; i < SIZE_CLASSES; i++)
+            ZSTD_freeCCtx(workspace->compressors[i]);
         free(workspace->memory);
         free(workspace);
     }
@@ -90,16 +94,25 @@ static void put_back(struct workspace *workspace)
     gmp_semaphore_release(&pool.permits, 1);
 }
 
+static ZSTD_CCtx *compressor_for(struct workspace *workspace, size_t size)
+{
+    int index = 0;
+
+    for (size_t most = SMALLEST_CLASS; size > most && index < SIZE_CLASSES - 1; most *= 4)
+        index++;
+    if (!workspace->compressors[index])
+        workspace->compressors[index] = ZSTD_createCCtx();
+    return workspace->compressors[index];
+}
+
 static bool reserve(struct workspace *workspace, size_t size)
 {
-    if (!workspace->compressor)
-        workspace->compressor = ZSTD_createCCtx();
     if (size > workspace->capacity) {
         free(workspace->memory);
         workspace->memory = malloc(size);
         workspace->capacity = workspace->memory ? size : 0;
     }
-    return workspace->compressor && workspace->memory;
+    return workspace->memory;
 }
 
 /* Returns `size`, or less only at the end of the file. */
@@ -131,18 +144,19 @@ static ssize_t make_frame(struct workspace *workspace)
     const struct compression *compression = workspace->compression;
     off_t left = compression->size - workspace->offset;
     size_t size = left < CHUNK_SIZE ? (size_t)left : CHUNK_SIZE, bound = ZSTD_compressBound(size);
+    ZSTD_CCtx *compressor = compressor_for(workspace, size);
 
-    if (!reserve(workspace, bound + size))
+    if (!compressor || !reserve(workspace, bound + size))
         return -ENOMEM;
-    ZSTD_CCtx_setParameter(workspace->compressor, ZSTD_c_compressionLevel, compression->level);
-    ZSTD_CCtx_setParameter(workspace->compressor, ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, compression->level);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
 
     char *input = workspace->memory + bound;
     ssize_t length = read_at(compression->from, input, size, workspace->offset);
     if (length < 0)
         return length;
 
-    size_t made = ZSTD_compress2(workspace->compressor, workspace->memory, bound, input, (size_t)length);
+    size_t made = ZSTD_compress2(compressor, workspace->memory, bound, input, (size_t)length);
     return ZSTD_isError(made) ? -ENOMEM : (ssize_t)made;
 }
 

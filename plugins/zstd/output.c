@@ -6,8 +6,8 @@
 #include <fcntl.h>
 #include <gmpd/sched.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -16,64 +16,74 @@
 static int create_temporary(struct output *output)
 {
     uint64_t unique;
+    char *path;
 
-    if (getrandom(&unique, sizeof unique, 0) < 0)
+    if (getrandom(&unique, sizeof unique, 0) < 0 ||
+        asprintf(&path, "%s/.gmpd-%016" PRIx64, output->directory, unique) < 0)
         return -errno;
-    snprintf(output->temporary, sizeof output->temporary, ".gmpd-%016" PRIx64, unique);
-    return gmp_openat(output->dir_fd, output->temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
+
+    int fd = gmp_openat(output->base_fd, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (fd < 0)
+        free(path);
+    else
+        output->temporary = path;
+    return fd;
 }
 
-int output_create(struct output *output, const char *path)
+int output_create(struct output *output, int base_fd, const char *path, const struct stat *like)
 {
     const char *slash = strrchr(path, '/');
-    char directory[PATH_MAX];
 
-    *output = (struct output){.name = slash ? slash + 1 : path};
-    snprintf(directory, sizeof directory, "%.*s.", (int)(output->name - path), path);
-    output->dir_fd = gmp_open(directory, O_RDONLY | O_DIRECTORY, 0);
-    if (output->dir_fd < 0)
-        return output->dir_fd;
+    *output = (struct output){.fd = -1, .base_fd = base_fd, .path = path, .like = like};
+    output->directory = slash ? strndup(path, (size_t)(slash - path) + 1) : strdup(".");
+    if (!output->directory)
+        return -ENOMEM;
 
-    output->fd = gmp_openat(output->dir_fd, ".", O_WRONLY | O_TMPFILE, 0600);
+    /* Nobody can open a file that has no name, so it may as well start with its last mode. */
+    output->fd = gmp_openat(base_fd, output->directory, O_WRONLY | O_TMPFILE, like->st_mode & ACCESSPERMS);
     if (output->fd == -EOPNOTSUPP)
         output->fd = create_temporary(output);
-    if (output->fd < 0) {
-        gmp_close(output->dir_fd);
-        return output->fd;
-    }
-    return 0;
+    return output->fd < 0 ? output->fd : 0;
 }
 
 /* As in cp -p, a file system or user that cannot keep these is no reason to fail. */
-static void copy_attributes(int fd, const struct stat *like)
+static void copy_attributes(int fd, const struct stat *now, const struct stat *like)
 {
     mode_t mode = like->st_mode & ACCESSPERMS;
+    bool same_owner = now->st_uid == like->st_uid && now->st_gid == like->st_gid;
 
     /* The group's rights must not pass to a different group. */
-    if (fchown(fd, like->st_uid, like->st_gid) < 0 && fchown(fd, (uid_t)-1, like->st_gid) < 0)
+    if (!same_owner && fchown(fd, like->st_uid, like->st_gid) < 0 && fchown(fd, (uid_t)-1, like->st_gid) < 0)
         mode = (mode & ~(mode_t)S_IRWXG) | (mode & mode << 3 & S_IRWXG);
-    fchmod(fd, mode);
+    if ((now->st_mode & ALLPERMS) != mode)
+        fchmod(fd, mode);
     futimens(fd, (struct timespec[]){like->st_atim, like->st_mtim});
 }
 
-static int give_name(const struct output *output)
+/* The first way is the quicker, but before Linux 6.10 it needs a capability. */
+static int link_unnamed(const struct output *output)
 {
-    int dir_fd = output->dir_fd;
+    int r = linkat(output->fd, "", output->base_fd, output->path, AT_EMPTY_PATH);
     char unnamed[32];
 
-    if (!output->temporary[0]) {
-        snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", output->fd);
-        return linkat(AT_FDCWD, unnamed, dir_fd, output->name, AT_SYMLINK_FOLLOW);
-    }
-    /* Some file systems have only the first way, and some only the second. */
-    if (renameat2(dir_fd, output->temporary, dir_fd, output->name, RENAME_NOREPLACE) == 0)
+    if (r == 0 || errno != ENOENT)
+        return r;
+    snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", output->fd);
+    return linkat(AT_FDCWD, unnamed, output->base_fd, output->path, AT_SYMLINK_FOLLOW);
+}
+
+/* Some file systems have only the first way, and some only the second. */
+static int rename_temporary(const struct output *output)
+{
+    int base_fd = output->base_fd;
+
+    if (renameat2(base_fd, output->temporary, base_fd, output->path, RENAME_NOREPLACE) == 0)
         return 0;
-    return errno == EINVAL ? linkat(dir_fd, output->temporary, dir_fd, output->name, 0) : -1;
+    return errno == EINVAL ? linkat(base_fd, output->temporary, base_fd, output->path, 0) : -1;
 }
 
 struct publication {
     const struct output *output;
-    const struct stat *like;
     struct stat status;
     int error;
 };
@@ -81,17 +91,20 @@ struct publication {
 static void describe(void *arg)
 {
     struct publication *publication = arg;
+    const struct output *output = publication->output;
 
-    copy_attributes(publication->output->fd, publication->like);
-    if (fstat(publication->output->fd, &publication->status) < 0)
+    if (fstat(output->fd, &publication->status) < 0)
         publication->error = -errno;
+    else
+        copy_attributes(output->fd, &publication->status, output->like);
 }
 
 static void name(void *arg)
 {
     struct publication *publication = arg;
+    const struct output *output = publication->output;
 
-    if (give_name(publication->output) < 0)
+    if ((output->temporary ? rename_temporary(output) : link_unnamed(output)) < 0)
         publication->error = -errno;
 }
 
@@ -102,11 +115,26 @@ static int take_step(void (*step)(void *), struct publication *publication)
     return r < 0 ? r : publication->error;
 }
 
-int output_publish(struct output *output, const struct stat *like, struct syncer *syncer)
+/* The file too: without a journal, syncing a directory leaves out the link counts of its files. */
+static int sync_name(const struct output *output)
 {
-    struct publication publication = {.output = output, .like = like};
+    int dir_fd = gmp_openat(output->base_fd, output->directory, O_RDONLY | O_DIRECTORY, 0);
+
+    if (dir_fd < 0)
+        return dir_fd;
+
+    int r = gmp_fsync(output->fd);
+    if (r == 0)
+        r = gmp_fsync(dir_fd);
+    gmp_close(dir_fd);
+    return r;
+}
+
+int output_publish(struct output *output, struct syncer *syncer)
+{
+    struct publication publication = {.output = output};
     /* A file system without unnamed files may be a remote one, which syncfs() need not reach. */
-    bool local = !output->temporary[0];
+    bool local = !output->temporary;
     int r = take_step(describe, &publication);
     dev_t device = publication.status.st_dev;
 
@@ -114,15 +142,17 @@ int output_publish(struct output *output, const struct stat *like, struct syncer
         r = local ? syncer_sync_file(syncer, output->fd, device) : gmp_fsync(output->fd);
     if (r == 0)
         r = take_step(name, &publication);
-    if (r == 0)
-        r = local ? syncer_sync_directory(syncer, output->dir_fd, device) : gmp_fsync(output->dir_fd);
+    if (r == 0 && !(local && syncer_defer_name(syncer, output->fd, device)))
+        r = sync_name(output);
     return r;
 }
 
 void output_close(struct output *output)
 {
-    if (output->temporary[0])
-        unlinkat(output->dir_fd, output->temporary, 0);
-    gmp_close(output->fd);
-    gmp_close(output->dir_fd);
+    if (output->temporary)
+        unlinkat(output->base_fd, output->temporary, 0);
+    if (output->fd >= 0)
+        gmp_close(output->fd);
+    free(output->temporary);
+    free(output->directory);
 }

@@ -7,16 +7,18 @@
 
 struct output {
     int fd; /* write here */
-    int dir_fd;
-    const char *name;   /* the last part of the path, which the caller keeps */
-    char temporary[32]; /* its name meanwhile, on a file system that has no unnamed files; or empty */
+    int base_fd;
+    const char *path; /* the caller keeps it */
+    char *directory;
+    char *temporary; /* its path meanwhile, on a file system that has no unnamed files; or NULL */
+    const struct stat *like;
 };
 
-/* All are for goroutines only. A relative path starts at the job's directory. */
-int output_create(struct output *output, const char *path);
+/* All are for goroutines only. A relative path starts at `base_fd`. The caller keeps `like`. */
+int output_create(struct output *output, int base_fd, const char *path, const struct stat *like);
 
 /* Gives the file the owner, mode and times in `like`, then its name. -EEXIST if the name is taken. */
-int output_publish(struct output *output, const struct stat *like, struct syncer *syncer);
+int output_publish(struct output *output, struct syncer *syncer);
 
-/* Call after every successful output_create(). An unpublished file vanishes. */
+/* Call after output_create(), even if that failed. An unpublished file vanishes. */
 void output_close(struct output *output);

@@ -3,9 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-enum { LEAST_BATCH = 48 };
+/* The first syncfs() also pays for whatever else was waiting to be written. */
+enum { LEAST_FIRST_BATCH = 48, LEAST_LATER_BATCH = 4 };
+#define LULL (2 * GMP_MILLISECOND) /* with no new file, after which a batch stops gathering */
 #define MOST_TIME_A_FILE (5 * GMP_MILLISECOND)
 
 /* Replaces the descriptor with the result. */
@@ -16,43 +19,55 @@ static void sync_file_system(void *arg)
     *fd = syncfs(*fd) < 0 ? -errno : 0;
 }
 
-/* Called with the lock held, which it releases meanwhile. Returns 1 if `fd` still needs a sync of its own. */
-static int take_turn(struct syncer *syncer, int fd)
+/* This and the next two are called with the lock held, and release it meanwhile. */
+static int gather(struct syncer *syncer)
 {
-    unsigned batch = syncer->waiting >= LEAST_BATCH ? syncer->waiting : 1;
-    uint64_t last = syncer->requests;
-    int64_t start = gmp_now();
-    int result = fd;
+    uint64_t seen = 1; /* so a job's first file does not wait for others */
+    int r = 0;
 
-    syncer->waiting -= batch;
-    syncer->syncing = true;
-    gmp_mutex_unlock(&syncer->lock);
-    int r = batch > 1 ? gmp_blocking(sync_file_system, &result) : gmp_fsync(fd);
-    gmp_mutex_lock(&syncer->lock);
-    syncer->syncing = false;
-    gmp_cond_broadcast(&syncer->turn_ended);
-    if (batch == 1 || r < 0)
-        return r;
-
-    syncer->crowded = result < 0 || gmp_now() - start > batch * MOST_TIME_A_FILE;
-    if (result < 0)
-        return 1; /* the error may be another file's */
-    syncer->covered = last;
-    return 0;
+    while (r == 0 && syncer->requests > seen && syncer->requests - syncer->decided < SYNCER_FULL_BATCH) {
+        seen = syncer->requests;
+        gmp_mutex_unlock(&syncer->lock);
+        r = gmp_sleep(LULL);
+        gmp_mutex_lock(&syncer->lock);
+    }
+    return r;
 }
 
-/* Likewise. */
+static int take_turn(struct syncer *syncer, int fd)
+{
+    int r = gather(syncer), result = fd;
+    uint64_t last = syncer->requests;
+    int64_t batch = (int64_t)(last - syncer->decided), start = gmp_now();
+
+    if (r == 0 && batch >= (syncer->covered ? LEAST_LATER_BATCH : LEAST_FIRST_BATCH)) {
+        gmp_mutex_unlock(&syncer->lock);
+        r = gmp_blocking(sync_file_system, &result);
+        gmp_mutex_lock(&syncer->lock);
+        /* The error may be another file's, so each then finds out for itself. */
+        syncer->crowded = result < 0 || gmp_now() - start > MAX(batch, LEAST_FIRST_BATCH) * MOST_TIME_A_FILE;
+        if (r == 0 && result == 0)
+            syncer->covered = last;
+    }
+    syncer->decided = last;
+    return r;
+}
+
+/* Returns 1 if `fd` still needs a sync of its own. */
 static int join_batch(struct syncer *syncer, int fd)
 {
     uint64_t number = ++syncer->requests;
     int r = 0;
 
-    syncer->waiting++;
-    while (r == 0 && syncer->syncing && number > syncer->covered)
+    while (r == 0 && syncer->busy && number > syncer->decided)
         r = gmp_cond_wait(&syncer->turn_ended, &syncer->lock);
-    if (r < 0 || number <= syncer->covered)
-        return r;
-    return syncer->crowded ? 1 : take_turn(syncer, fd);
+    if (r == 0 && number > syncer->decided && !syncer->crowded) {
+        syncer->busy = true;
+        r = take_turn(syncer, fd);
+        syncer->busy = false;
+        gmp_cond_broadcast(&syncer->turn_ended);
+    }
+    return r < 0 ? r : number > syncer->covered;
 }
 
 int syncer_sync_file(struct syncer *syncer, int fd, dev_t device)
@@ -70,7 +85,7 @@ int syncer_sync_file(struct syncer *syncer, int fd, dev_t device)
     return sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) < 0 ? -errno : 0;
 }
 
-int syncer_sync_directory(struct syncer *syncer, int fd, dev_t device)
+bool syncer_defer_name(struct syncer *syncer, int fd, dev_t device)
 {
     gmp_mutex_lock(&syncer->lock);
     bool batched = syncer->covered > 0 && device == syncer->device;
@@ -79,7 +94,7 @@ int syncer_sync_directory(struct syncer *syncer, int fd, dev_t device)
         batched = syncer->owes_sync = syncer->owed_fd >= 0;
     }
     gmp_mutex_unlock(&syncer->lock);
-    return batched ? 0 : gmp_fsync(fd);
+    return batched;
 }
 
 int syncer_finish(struct syncer *syncer)

@@ -4,18 +4,21 @@
 #include <gmpd/sched.h>
 #include <stdbool.h>
 
+/* A batch stops gathering at this many files. */
+enum { SYNCER_FULL_BATCH = 384 };
+
 /* Starts zeroed. */
 struct syncer {
     gmp_mutex lock; /* guards the rest */
     gmp_cond turn_ended;
-    bool syncing;
+    bool busy;         /* a call is gathering a batch or syncing it */
     bool crowded;      /* others write so much to the file system that syncing all of it does not pay */
     dev_t device;      /* the first one seen; files elsewhere are synced singly */
     uint64_t requests; /* numbers each call */
-    uint64_t covered;  /* calls up to this number are on disk */
-    unsigned waiting;  /* calls that no sync has taken on yet */
+    uint64_t decided;  /* calls up to this number have had their turn */
+    uint64_t covered;  /* and those up to this one are on disk */
     bool owes_sync;
-    int owed_fd; /* if so, a directory on that file system */
+    int owed_fd; /* if so, a file on that file system */
 };
 
 /* All are for goroutines only, and for local file systems. */
@@ -23,8 +26,8 @@ struct syncer {
 /* Returns once the file is on disk. */
 int syncer_sync_file(struct syncer *syncer, int fd, dev_t device);
 
-/* Puts the directory on disk: now, or if files come in batches, in syncer_finish(). */
-int syncer_sync_directory(struct syncer *syncer, int fd, dev_t device);
+/* Whether syncer_finish() will put the file's new name on disk, as it does once files come in batches. */
+bool syncer_defer_name(struct syncer *syncer, int fd, dev_t device);
 
 /* Call once, after all other calls have returned. */
 int syncer_finish(struct syncer *syncer);

@@ -9,8 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,11 +18,12 @@
 #define USAGE "usage: zstd [-d] [-LEVEL] PATH..., with LEVEL from 1 to 19"
 
 /* Most of the files in progress are waiting for a batched sync. */
-enum { CONCURRENCY = 256, HIGHEST_LEVEL = 19 };
+enum { CONCURRENCY = 2 * SYNCER_FULL_BATCH, HIGHEST_LEVEL = 19 };
 
 struct task {
     bool decompress;
     int level;
+    int base_fd;
     gmp_semaphore streams;
     struct syncer syncer;
 };
@@ -80,15 +79,14 @@ static int write_target(struct task *task, struct tree_file *file, int source, c
     if (fstat(source, &status) < 0)
         return -errno;
 
-    int r = output_create(&output, target);
-    if (r < 0)
-        return r;
-    r = task->decompress ? decompress_file(&task->streams, source, output.fd, file)
-                         : compress_file(source, status.st_size, output.fd, task->level);
+    int r = output_create(&output, task->base_fd, target, &status);
+    if (r == 0)
+        r = task->decompress ? decompress_file(&task->streams, source, output.fd, file)
+                             : compress_file(source, status.st_size, output.fd, task->level);
     if (r == 0 && has_changed(source, &status))
         r = tree_file_fail(file, -EAGAIN, "changed while it was being read");
     if (r == 0)
-        r = output_publish(&output, &status, &task->syncer);
+        r = output_publish(&output, &task->syncer);
     output_close(&output);
     return r;
 }
@@ -114,18 +112,21 @@ static int process_file(void *context, struct tree_file *file)
 {
     struct task *task = context;
     size_t length = task->decompress ? stem_length(file->path) : strlen(file->path);
-    char target[PATH_MAX + sizeof SUFFIX];
 
     if (length == 0)
         return tree_file_fail(file, -EINVAL, "the name does not end in " SUFFIX);
 
-    int source = tree_file_open(file);
-    if (source < 0)
-        return source;
-    snprintf(target, sizeof target, "%.*s%s", (int)length, file->path, task->decompress ? "" : SUFFIX);
+    /* On the stack, PATH_MAX would cost each waiting file another page. */
+    char *target = malloc(length + sizeof SUFFIX);
+    if (!target)
+        return -ENOMEM;
+    stpcpy(mempcpy(target, file->path, length), task->decompress ? "" : SUFFIX);
 
-    int r = convert(task, file, source, target);
-    gmp_close(source);
+    int source = tree_file_open(file);
+    int r = source < 0 ? source : convert(task, file, source, target);
+    if (source >= 0)
+        gmp_close(source);
+    free(target);
     return r;
 }
 
@@ -143,7 +144,7 @@ static bool parse_option(struct task *task, const char *option)
 
 static int zstd(gmpd_job *job, int argc, char **argv)
 {
-    struct task task = {.level = ZSTD_CLEVEL_DEFAULT};
+    struct task task = {.level = ZSTD_CLEVEL_DEFAULT, .base_fd = gmpd_job_dirfd(job)};
     char **paths = gmpd_alloc(job, (size_t)argc * sizeof *paths);
     bool only_paths = false;
     size_t count = 0;
