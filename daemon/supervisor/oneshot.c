@@ -1,6 +1,7 @@
 #include "daemon/supervisor/oneshot.h"
 
 #include <grp.h>
+#include <string.h>
 
 #include "base/cleanup.h"
 #include "base/socket_path.h"
@@ -25,9 +26,15 @@ static int check_schedules(void *context, struct executor *executor, struct erro
 {
     const struct config *config = context;
 
-    /* On a shared store, another daemon may be the one to run the job. */
-    for (size_t i = 0; i < config->schedule_count && !config->store; i++) {
+    for (size_t i = 0; i < config->schedule_count; i++) {
         const struct config_schedule *schedule = &config->schedules[i];
+        if (strcmp(schedule->type, EXECUTION_COMMAND_TYPE) == 0 && !config_allows_exec(config)) {
+            error_set(error, -EPERM, "schedule \"%s\": exec jobs are turned off", schedule->name);
+            error_hint(error, "Set allow_exec in the configuration to run commands.");
+            return -EPERM;
+        }
+        if (config->store) /* another daemon may be the one to run the job */
+            continue;
         if (!executor_has_type(executor, schedule->type))
             return error_set(error, -ENOENT, "schedule \"%s\": unknown job type \"%s\"", schedule->name,
                              schedule->type);
@@ -46,8 +53,8 @@ int oneshot_check(const struct plan *plan)
         log_failure(LOG_ERR, &error);
         return EXIT_FAILURE;
     }
-    int exit_code =
-        standalone_check(&plan->executor, (struct standalone_hook){check_schedules, plan->config});
+    int exit_code = standalone_check(&plan->executor, config_allows_exec(plan->config),
+                                     (struct standalone_hook){check_schedules, plan->config});
     if (exit_code == 0 && plan->config->file)
         printf("%s is valid\n", plan->config->file);
     else if (exit_code == 0)

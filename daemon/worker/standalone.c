@@ -108,16 +108,18 @@ static int session_close(struct session *session)
     return session->exit_code;
 }
 
-static void print_types(const struct executor *executor, struct buffer *text)
+static void print_types(const struct executor *executor, bool commands_allowed, struct buffer *text)
 {
     const char *const *types;
     size_t count = executor_types(executor, &types);
 
     for (size_t i = 0; i < count; i++)
-        buffer_printf(text, "%s%s", i > 0 ? ", " : "", types[i]);
+        if (commands_allowed || strcmp(types[i], EXECUTION_COMMAND_TYPE) != 0)
+            buffer_printf(text, "%s%s", text->size > 0 ? ", " : "", types[i]);
 }
 
-int standalone_check(const struct executor_settings *settings, struct standalone_hook hook)
+int standalone_check(const struct executor_settings *settings, bool commands_allowed,
+                     struct standalone_hook hook)
 {
     struct session session = {0};
 
@@ -126,8 +128,10 @@ int standalone_check(const struct executor_settings *settings, struct standalone
     if (session.exit_code == 0) {
         AUTO_BUFFER struct buffer types = {0};
 
-        print_types(session.executor, &types);
+        print_types(session.executor, commands_allowed, &types);
         printf("job types: %s\n", buffer_string(&types));
+        if (!commands_allowed)
+            printf("exec jobs are turned off; allow_exec turns them on\n");
     }
     return session_close(&session);
 }
@@ -317,7 +321,7 @@ static void refuse_type(struct session *session, const char *type)
 
     for (size_t i = executor_types(session->executor, &types); i > 0; i--)
         nearest_offer(&search, types[i - 1]);
-    print_types(session->executor, &known);
+    print_types(session->executor, true, &known);
     error_set(&error, 0, "unknown job type \"%s\"", type);
     if (search.best)
         error_hint(&error, "Did you mean \"%s\"?", search.best);

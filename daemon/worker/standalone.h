@@ -21,6 +21,7 @@ struct standalone_times {
 int standalone_run(const struct executor_settings *settings, const struct executor_budget *budget,
                    struct standalone_times times, int argc, char **argv, struct standalone_hook hook);
 
-/* The plugin half of `gmpd check`: loads every plugin in a worker, init hooks included, and lists the types.
- */
-int standalone_check(const struct executor_settings *settings, struct standalone_hook hook);
+/* The plugin half of `gmpd check`: loads every plugin in a worker, init hooks included, and lists the types,
+ * without exec unless `commands_allowed`. */
+int standalone_check(const struct executor_settings *settings, bool commands_allowed,
+                     struct standalone_hook hook);

@@ -65,6 +65,18 @@ static void test_check_passes_good_settings_and_locates_bad_ones(void **state)
     assert_contains(run_gmpd("--procs 3 check --print --lease=90").out, "procs: 3\n");
 }
 
+static void test_check_offers_exec_only_where_it_is_allowed(void **state)
+{
+    (void)state;
+    assert_contains(run_gmpd("check").out, "job types: exec, noop");
+    assert_contains(run_gmpd("check --store postgresql:// --allow-exec true").out, "job types: exec, noop");
+    assert_contains(run_gmpd("check --store postgresql://").out, "job types: noop");
+    assert_contains(run_gmpd("check --allow-exec false").out, "exec jobs are turned off");
+    assert_fails("check --store postgresql:// --config /dev/stdin "
+                 "<<<'schedules: {s: {cron: \"@daily\", type: exec, args: [ls]}}'",
+                 1, "schedule \"s\": exec jobs are turned off");
+}
+
 static void test_run_gives_the_job_its_own_options_and_passes_on_its_code(void **state)
 {
     (void)state;
@@ -79,6 +91,7 @@ int main(void)
         cmocka_unit_test(test_limits_says_why_it_found_none),
         cmocka_unit_test(test_misuse_exits_with_2_and_a_suggestion),
         cmocka_unit_test(test_check_passes_good_settings_and_locates_bad_ones),
+        cmocka_unit_test(test_check_offers_exec_only_where_it_is_allowed),
         cmocka_unit_test(test_run_gives_the_job_its_own_options_and_passes_on_its_code),
     };
 
