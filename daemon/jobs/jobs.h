@@ -106,7 +106,7 @@ void jobs_free(struct jobs *jobs);
 struct queue_view {
     const char *name;
     struct job_counts counts;
-    int64_t oldest_ready_at; /* when the job at the head of the queue was submitted, or 0 */
+    int64_t oldest_ready_at; /* when its oldest ready job was submitted, or 0 */
     bool paused;
     int concurrency;
     double rate;

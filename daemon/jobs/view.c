@@ -19,8 +19,8 @@ static int64_t oldest_ready_at(const struct store_survey *survey, const char *qu
     int64_t oldest = 0;
 
     for (size_t i = 0; i < ITEM_COUNT(survey->lanes, struct store_lane); i++)
-        if ((oldest == 0 || lanes[i].head_submitted_at < oldest) && strcmp(lanes[i].queue, queue) == 0)
-            oldest = lanes[i].head_submitted_at;
+        if ((oldest == 0 || lanes[i].oldest_submitted_at < oldest) && strcmp(lanes[i].queue, queue) == 0)
+            oldest = lanes[i].oldest_submitted_at;
     return oldest;
 }
 

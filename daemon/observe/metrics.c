@@ -183,7 +183,7 @@ static void write_queues(FILE *out, const struct accounts *accounts)
         {"queue_jobs", "gauge", "Jobs in the store.", write_states},
         {"queue_ready_jobs", "gauge", "Queued jobs that wait for neither a time nor another job.",
          write_backlog},
-        {"queue_oldest_ready_seconds", "gauge", "The age of the ready job at the head, or 0.", write_age},
+        {"queue_oldest_ready_seconds", "gauge", "The age of the oldest ready job, or 0.", write_age},
         {"queue_paused", "gauge", "1 if the queue itself is paused.", write_paused},
         {"job_wait_seconds", "histogram", "From submission, less any delay, to the start of an attempt.",
          write_waits},

@@ -267,12 +267,20 @@ static int survey_queues(struct store *store, struct store_survey *survey)
     return query_end(&query);
 }
 
-/* One seek for each lane, to just past the one before. */
+#define FIRST_IN_LANE(index, priority)                                                                   \
+    "SELECT min(id) AS id FROM jobs INDEXED BY " index " WHERE phase = 1 AND priority " priority " AND " \
+    "queue = head.queue AND type = head.type AND apart = head.apart"
+#define OLDEST_IN_LANE                                                          \
+    "SELECT options FROM jobs WHERE id = (SELECT min(id) FROM (" FIRST_IN_LANE( \
+        "jobs_ready", "= 0") " UNION ALL " FIRST_IN_LANE("jobs_ranked", "<> 0") "))"
+
+/* One seek finds each lane, just past the one before, and two more find its oldest job. */
 static int survey_lanes(struct store *store, struct store_survey *survey)
 {
-    struct query query = query_begin(
-        store, "SELECT queue, type, apart, options FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND "
-               "(queue, type, apart) >= (?, ?, ?) ORDER BY queue, type, apart, priority DESC, id LIMIT 1");
+    struct query query = query_begin(store, "SELECT queue, type, apart, (" OLDEST_IN_LANE
+                                            ") FROM jobs AS head INDEXED BY jobs_ready "
+                                            "WHERE phase = 1 AND (queue, type, apart) >= (?, ?, ?) ORDER BY "
+                                            "queue, type, apart, priority DESC, id LIMIT 1");
 
     for (struct store_lane previous = {0}, lane = {0};; previous = lane) {
         query_bind_text(&query, previous.queue);
@@ -283,7 +291,7 @@ static int survey_lanes(struct store *store, struct store_survey *survey)
         read_name(&query, lane.queue);
         read_name(&query, lane.type);
         lane.apart = query_int(&query);
-        lane.head_submitted_at = sqlite_submitted_at(query_bytes(&query));
+        lane.oldest_submitted_at = sqlite_submitted_at(query_bytes(&query));
         query_rewind(&query);
         buffer_append(&survey->lanes, &lane, sizeof(lane));
         if (survey->lanes.failed)

@@ -21,6 +21,7 @@ static const char *const MIGRATIONS[] = {
     " error BLOB, status BLOB, queue TEXT, type TEXT, priority INTEGER, batch TEXT, unique_key TEXT,"
     " submission INTEGER, options BLOB, directory BLOB, args BLOB, env BLOB, input BLOB);"
     "CREATE INDEX jobs_ready ON jobs (queue, type, apart, priority DESC) WHERE phase = 1;"
+    "CREATE INDEX jobs_ranked ON jobs (queue, type, apart) WHERE phase = 1 AND priority <> 0;"
     "CREATE INDEX jobs_due ON jobs (phase, due_at) WHERE phase > 1;"
     "CREATE INDEX jobs_queue ON jobs (queue) WHERE queue <> 'default';"
     "CREATE INDEX jobs_batch ON jobs (batch) WHERE batch IS NOT NULL;"

@@ -75,7 +75,7 @@ struct store_edge {
 struct store_lane {
     char queue[STORE_NAME_SIZE], type[STORE_NAME_SIZE];
     bool apart;
-    int64_t head_submitted_at;
+    int64_t oldest_submitted_at; /* of any priority */
 };
 
 struct store_queue {

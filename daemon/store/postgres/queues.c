@@ -57,10 +57,19 @@ enum survey_row { ROW_QUEUE, ROW_LANE, ROW_NEXT_DUE };
 
 /* One statement, so that all of it is of one moment. Each lane takes one seek, to just past the one before.
  */
-#define LANE_HEAD(beyond)                                                             \
-    "(SELECT queue, type, apart, submitted_at FROM gmpd.jobs WHERE phase = 1 " beyond \
+#define LANE_HEAD(beyond)                                                                       \
+    "(SELECT queue, type, apart, priority, submitted_at FROM gmpd.jobs WHERE phase = 1 " beyond \
     " ORDER BY queue, type, apart, priority DESC, id LIMIT 1)"
 // clang-format off
+/* The oldest is the first of the default priority, or the first of all others. Each order fits one index. */
+#define OLDEST_IN_LANE \
+    "least(submitted_at, (SELECT submitted_at FROM gmpd.jobs WHERE lanes.priority > 0 AND phase = 1" \
+    "  AND (queue, type, apart) = (lanes.queue, lanes.type, lanes.apart) AND priority <= 0" \
+    "  ORDER BY priority DESC, id LIMIT 1)," \
+    " (SELECT CASE WHEN (queue, type, apart) = (lanes.queue, lanes.type, lanes.apart) THEN submitted_at END" \
+    "  FROM gmpd.jobs WHERE phase = 1 AND priority <> 0" \
+    "  AND (queue, type, apart) >= (lanes.queue, lanes.type, lanes.apart)" \
+    "  ORDER BY queue, type, apart, id LIMIT 1))"
 static const char SURVEY[] =
     "WITH RECURSIVE lanes AS (" LANE_HEAD("") " UNION ALL SELECT head.* FROM lanes, LATERAL "
     LANE_HEAD("AND (queue, type, apart) > (lanes.queue, lanes.type, lanes.apart)") " AS head) "
@@ -68,7 +77,7 @@ static const char SURVEY[] =
     " SELECT 0 AS paused, name, ready, delayed, blocked, running, succeeded, failed, cancelled"
     " FROM gmpd.counts WHERE scope = 0"
     " UNION ALL SELECT 1, queue, 0, 0, 0, 0, 0, 0, 0 FROM gmpd.pauses WHERE queue >= '') AS parts GROUP BY name "
-    "UNION ALL SELECT 1, queue, type, apart, submitted_at, 0, 0, 0, 0, 0, 0, 0 FROM lanes "
+    "UNION ALL SELECT 1, queue, type, apart, " OLDEST_IN_LANE ", 0, 0, 0, 0, 0, 0, 0 FROM lanes "
     "UNION ALL (SELECT 2, '', '', 0, due_at, 0, 0, 0, 0, 0, 0, 0 FROM gmpd.jobs WHERE phase = 2"
     " ORDER BY due_at LIMIT 1) ORDER BY 1, 2, 3, 4";
 // clang-format on
@@ -100,7 +109,7 @@ static void read_lane(struct query *query, struct store_lane *lane)
     read_name(query, lane->queue);
     read_name(query, lane->type);
     lane->apart = read_int(query);
-    lane->head_submitted_at = read_int(query);
+    lane->oldest_submitted_at = read_int(query);
 }
 
 int pg_survey(struct store *store, struct store_survey *survey)
@@ -121,7 +130,7 @@ int pg_survey(struct store *store, struct store_survey *survey)
         if (kind == ROW_LANE)
             buffer_append(&survey->lanes, &lane, sizeof(lane));
         else
-            survey->next_due_at = lane.head_submitted_at;
+            survey->next_due_at = lane.oldest_submitted_at;
     }
     if (survey->queues.failed || survey->lanes.failed)
         return pg_out_of_memory(store);

@@ -50,6 +50,7 @@ CREATE TABLE gmpd.jobs (
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_index_cleanup = on, vacuum_truncate = off);
 
 CREATE INDEX jobs_ready ON gmpd.jobs (queue, type, apart, priority DESC, id) WHERE phase = 1;
+CREATE INDEX jobs_ranked ON gmpd.jobs (queue, type, apart, id) WHERE phase = 1 AND priority <> 0;
 CREATE INDEX jobs_due ON gmpd.jobs (phase, due_at, id) WHERE phase > 1;
 CREATE INDEX jobs_queue ON gmpd.jobs (queue, id) WHERE queue <> 'default';
 CREATE INDEX jobs_batch ON gmpd.jobs (batch, id) WHERE batch IS NOT NULL;

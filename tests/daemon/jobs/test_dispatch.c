@@ -26,6 +26,27 @@ static void test_higher_priority_goes_first_and_equals_keep_their_order(void **s
     assert_memory_equal(rig->executor.started, expected, sizeof(expected));
 }
 
+static void test_age_of_a_queue_is_that_of_its_oldest_job_of_any_priority(void **state)
+{
+    static const int priorities[] = {-1, 0, 3, -7, 0, 9, 1};
+    int64_t ids[ARRAY_SIZE(priorities)];
+
+    (void)state;
+    ASK(jobs_pause, NULL, true);
+    rig_submit((struct job_spec){.queue = "other", .priority = 2});
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+        rig_advance(NS_PER_SECOND);
+        ids[i] = SUBMIT(.priority = priorities[i]);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+        int64_t submitted_at = rig_job(ids[i])->submitted_at;
+
+        assert_int_equal(rig_view().queues[0].oldest_ready_at, submitted_at);
+        ASK(jobs_cancel, IDS(ids[i]));
+    }
+    assert_int_equal(rig_view().queues[0].oldest_ready_at, 0);
+}
+
 static void test_default_bound_follows_the_quota(void **state)
 {
     (void)state;
@@ -322,6 +343,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(test_higher_priority_goes_first_and_equals_keep_their_order),
+        rig_test(test_age_of_a_queue_is_that_of_its_oldest_job_of_any_priority),
         rig_test(test_default_bound_follows_the_quota),
         rig_test(test_queues_share_the_slots_by_weight_whatever_their_backlog),
         rig_test(test_queue_at_its_concurrency_holds_up_no_other),

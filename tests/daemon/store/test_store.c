@@ -195,7 +195,7 @@ static void test_survey_names_each_lane_once(void **state)
         const struct store_lane *lane = &ITEMS(survey.lanes, struct store_lane)[i];
         AUTO_JOB_LIST struct job_list head = {0};
 
-        assert_int_equal(lane->head_submitted_at, now);
+        assert_int_equal(lane->oldest_submitted_at, now);
         DO(ready, lane, 100, &head);
         assert_int_equal(head.count, strcmp(lane->type, "x") == 0 ? 20 : 10);
     }
