@@ -217,3 +217,6 @@ void http_close(struct http *http)
     MHD_stop_daemon(http->server);
     free(http);
 }
+
+__attribute__((visibility("default")))
+const struct http_module gmpd_http_module = {http_open, http_port, http_close};

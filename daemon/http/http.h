@@ -28,3 +28,12 @@ uint16_t http_port(const struct http *http);
 
 /* Accepts NULL. */
 void http_close(struct http *http);
+
+/* The same, for a program that loads the listener only when it is wanted. */
+struct http_module {
+    __typeof__(http_open) *open;
+    __typeof__(http_port) *port;
+    __typeof__(http_close) *close;
+};
+
+int http_load(const struct http_module **ret_module, struct error *error);

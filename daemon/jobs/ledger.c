@@ -81,6 +81,7 @@ int ledger_remove(struct ledger *ledger, struct job *const *jobs, size_t count)
 {
     if (count > 0)
         TRY(STORE(ledger, remove, jobs, count));
+    ledger->removed += count;
     for (size_t i = 0; i < count; i++)
         account(ledger, jobs[i], PHASE_NONE);
     return 0;

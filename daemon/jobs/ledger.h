@@ -29,7 +29,7 @@ struct ledger {
     struct buffer finishes;   /* struct finish, for every job that finished in this transaction */
     size_t cascaded;          /* how many of them have been told to their dependents */
     struct buffer cancelling; /* int64_t: running jobs to stop */
-    uint64_t admitted;
+    uint64_t admitted, removed;
 };
 
 /* Forgets the transaction. */

@@ -2,8 +2,23 @@
 #include "daemon/jobs/state.h"
 
 #include <malloc.h>
+#include <stdlib.h>
 
 #define QUIET_SECONDS 1.0
+
+/* While there is work, buffers of up to these sizes are reused rather than mapped again. */
+enum { LARGEST_FROM_HEAP = 8 << 20, HEAP_SLACK = 16 << 20 };
+
+/* malloc_trim() leaves the top of a thread's own heap, which shrinks only when a large block is freed. */
+static void trim_own_heap(void)
+{
+    enum { LARGE_BLOCK = 64 << 10 };
+    void *volatile block = malloc(LARGE_BLOCK);
+
+    mallopt(M_TRIM_THRESHOLD, 0);
+    free(block);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
+}
 
 static int perform_rest(struct ledger *ledger, struct jobs_call *call)
 {
@@ -11,6 +26,7 @@ static int perform_rest(struct ledger *ledger, struct jobs_call *call)
     if (ledger->store->ops->release_memory)
         ledger->store->ops->release_memory(ledger->store);
     malloc_trim(0);
+    trim_own_heap();
     return 0;
 }
 
@@ -39,6 +55,8 @@ static void on_quiet(struct ev_loop *loop, ev_timer *timer, int events)
 
 void rest_init(struct jobs *jobs)
 {
+    mallopt(M_MMAP_THRESHOLD, LARGEST_FROM_HEAP);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
     jobs_init_timer(jobs, &jobs->rest, on_quiet);
     jobs->rest.repeat = QUIET_SECONDS;
 }
@@ -47,6 +65,6 @@ void rest_init(struct jobs *jobs)
 void rest_note_round(struct jobs *jobs, const struct round *round)
 {
     if (!TAILQ_EMPTY(&round->calls) || !TAILQ_EMPTY(&round->endings) || round->output.chunks.size > 0 ||
-        round->more_to_expire)
+        round->more_to_expire || round->ledger.removed > 0)
         ev_timer_again(jobs->loop, &jobs->rest);
 }

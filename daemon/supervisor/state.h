@@ -50,6 +50,7 @@ struct supervisor {
     struct cgroup_tree *cgroups;
     struct error undelegated;
     struct control *control;
+    const struct http_module *http_module;
     struct http *http;
     struct executor *executor;
     struct jobs *jobs;

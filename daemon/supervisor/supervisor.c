@@ -213,7 +213,8 @@ static void release(struct supervisor *supervisor)
     reload_abandon(supervisor);
     if (supervisor->control)
         control_free(supervisor->control);
-    http_close(supervisor->http);
+    if (supervisor->http)
+        supervisor->http_module->close(supervisor->http);
     service_close(&supervisor->service);
     if (supervisor->executor)
         executor_free(supervisor->executor);
@@ -280,7 +281,9 @@ static int open_listeners(struct supervisor *supervisor, struct error *error)
     if (r >= 0)
         r = control_open(supervisor->loop, &options, &supervisor->control, error);
     if (r >= 0 && config->http)
-        r = http_open(supervisor->loop, config->http, &hooks, &supervisor->http, error);
+        r = http_load(&supervisor->http_module, error);
+    if (r >= 0 && config->http)
+        r = supervisor->http_module->open(supervisor->loop, config->http, &hooks, &supervisor->http, error);
     return r;
 }
 
@@ -352,7 +355,7 @@ static void on_first_load(void *context, const struct error *failure)
     reload_check_schedules(supervisor, &warning);
     control_start(supervisor->control);
     if (supervisor->http)
-        log_info("serving HTTP on port %u", http_port(supervisor->http));
+        log_info("serving HTTP on port %u", supervisor->http_module->port(supervisor->http));
     log_info("ready on %s, with its state in %s", supervisor->plan->config->socket,
              supervisor->plan->config->state_dir);
     service_start(&supervisor->service, supervisor->loop,
