@@ -12,7 +12,6 @@
 
 enum {
     READ_SIZE = 64 << 10,
-    OUTPUT_HIGH_WATER = 64 << 10,
     REQUESTS_PER_TURN = 256, /* shared out, so that many flooding clients make no longer a turn than one */
     MIN_REQUESTS_PER_TURN = 4,
     REQUEST_OVERHEAD = 512,
@@ -20,11 +19,6 @@ enum {
     SERVER_MAX_COST = 6 << 20, /* past this, each client has one request at a time */
     SERVER_MAX_PARTIAL = 3 * PROTOCOL_MAX_REQUEST_BYTES,
 };
-
-bool client_is_behind(const struct client *client)
-{
-    return client->output.size >= OUTPUT_HIGH_WATER;
-}
 
 bool client_is_idle(const struct client *client)
 {
@@ -101,14 +95,14 @@ static void start_newest(struct client *client)
 {
     struct control_request *request = client->newest;
 
-    if (!request || request->started || request->ended)
+    if (!request || request->started || request->postponed || request->ended)
         return;
     if (runs_alone(request) && request != STAILQ_FIRST(&client->requests))
         return;
     request->started = true;
     request->handler.command->handle(request, request->body, request->handler.context);
     /* Thousands may be pending. Freed now, its memory serves the next one while it is still in the cache. */
-    if (!runs_alone(request))
+    if (!runs_alone(request) && request->started)
         json_decref(TAKE_PTR(request->body));
 }
 
@@ -116,8 +110,8 @@ static bool has_room(const struct client *client)
 {
     if (client_is_behind(client) || client->output.failed || client->control->stopped)
         return false;
-    return !client->newest || (!runs_alone(client->newest) && client->cost < CLIENT_MAX_COST &&
-                               client->control->cost < SERVER_MAX_COST);
+    return !client->newest || (!runs_alone(client->newest) && !client->newest->postponed &&
+                               client->cost < CLIENT_MAX_COST && client->control->cost < SERVER_MAX_COST);
 }
 
 /* Returns false when no whole line is left. */
@@ -189,8 +183,9 @@ static void advance(struct client *client)
         client_close(client, 0, NULL);
         return;
     }
-    if (client->output.size == 0 && client->output.capacity > 4 * OUTPUT_HIGH_WATER && client_is_idle(client))
+    if (client->output.size == 0)
         buffer_free(&client->output);
+    unsent_count(client);
     if (client->reader.input.size == 0)
         buffer_free(&client->reader.input);
 
@@ -309,5 +304,7 @@ void client_close(struct client *client, int code, const char *farewell)
     control->partial -= client->partial;
     buffer_free(&client->reader.input);
     buffer_free(&client->output);
+    unsent_count(client);
+    buffer_free(&client->directory);
     free(client);
 }

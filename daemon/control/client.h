@@ -24,7 +24,8 @@ struct control_request {
     size_t cost;   /* roughly the memory that it holds */
     const struct control_hooks *hooks;
     void *hook_state;
-    bool started, ended, wants_resume;
+    LIST_ENTRY(control_request) probe_link; /* while it is postponed */
+    bool started, postponed, ended, wants_resume;
 };
 
 struct client {
@@ -38,6 +39,10 @@ struct client {
     struct control_request *newest;          /* the only one that may not have started */
     size_t cost;                             /* of `requests` */
     size_t partial; /* bytes of an unfinished line, as counted in the server's total */
+    size_t unsent;  /* the memory of `output`, likewise */
+    ev_tstamp unsent_since;
+    struct buffer directory; /* the last that was found usable */
+    ev_tstamp directory_checked_at;
     bool input_ended, advancing;
 };
 
@@ -45,12 +50,16 @@ struct control {
     struct ev_loop *loop;
     struct listener listener;
     ev_io acceptable;
-    ev_timer accept_pause, hangup_check;
+    ev_timer accept_pause, hangup_check, shedding;
     struct handler *handlers;
     size_t handler_count;
     TAILQ_HEAD(, client) clients; /* the one quiet for longest first */
     size_t client_count, max_clients;
-    size_t cost, partial; /* sums over the clients */
+    size_t cost, partial, unsent; /* sums over the clients */
+    void (*on_full)(void *context, bool full);
+    void *on_full_context;
+    TAILQ_HEAD(, probe) probes; /* oldest first */
+    size_t probe_threads;
     bool stopped;
 };
 
@@ -68,7 +77,18 @@ bool client_check_hangup(struct client *client);
 
 /* Has the client's requests looked at again once the current callback returns. */
 void client_wake(struct client *client);
+
+/* unsent.c */
+void unsent_init(struct control *control);
 bool client_is_behind(const struct client *client);
+/* Call one of these after the client's output has changed. */
+void unsent_count(struct client *client);
+void unsent_add_part(struct client *client);
+
+/* directory.c */
+void directory_stop_waiting(struct control_request *request);
+/* Once no request is left. */
+void directory_probes_free(struct control *control);
 
 /* Finds the request's handler, or ends it with the reason. */
 void request_route(struct control_request *request, const struct control *control);

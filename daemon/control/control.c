@@ -92,6 +92,8 @@ int control_open(struct ev_loop *loop, const struct control_options *options, st
         return r;
     control->loop = loop;
     TAILQ_INIT(&control->clients);
+    TAILQ_INIT(&control->probes);
+    unsent_init(control);
     ev_io_init(&control->acceptable, on_acceptable, control->listener.fd, EV_READ);
     ev_timer_init(&control->accept_pause, on_accept_pause_over, 0, ACCEPT_PAUSE_SECONDS);
     ev_timer_init(&control->hangup_check, on_hangup_check, 0, HANGUP_CHECK_SECONDS);
@@ -124,6 +126,7 @@ void control_free(struct control *control)
         client_close(client, -ESHUTDOWN, "the daemon is stopping");
     }
     ev_timer_stop(control->loop, &control->hangup_check);
+    directory_probes_free(control);
     free(control->handlers);
     free(control);
 }

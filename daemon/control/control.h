@@ -76,6 +76,16 @@ bool control_send_part(struct control_request *request, json_t *part);
 /* The same for a part that carries bytes: as its "data", or after its line if the client asked for "raw". */
 bool control_send_data(struct control_request *request, json_t *part, const void *data, size_t size);
 
+/* For a source that can stop anywhere: the most bytes to put in the next part. After 0, wait for `resume`. */
+size_t control_room(struct control_request *request);
+
+/* Calls `tell` when unread answers come to hold too much memory, and again when they no longer do. */
+void control_on_full(struct control *control, void (*tell)(void *context, bool full), void *context);
+
+/* For a handler that has done nothing yet: whether jobs can start in `path`, which may be NULL. On false the
+ * handler must return. The request is then refused, now or later, or else the handler is called again. */
+bool control_check_directory(struct control_request *request, const char *path);
+
 struct control_hooks {
     /* The client has caught up after control_send_part() returned false. */
     void (*resume)(void *state);

@@ -276,7 +276,13 @@ static const struct control_command commands[] = {
     {"nodes", NULL, handle_nodes, false},
 };
 
+static void on_full(void *jobs, bool full)
+{
+    jobs_hold_large_reads(jobs, full);
+}
+
 int control_add_job_commands(struct control *control, struct jobs *jobs)
 {
+    control_on_full(control, on_full, jobs);
     return control_add_commands(control, commands, ARRAY_SIZE(commands), jobs);
 }

@@ -35,6 +35,16 @@ static void on_output(void *context, int64_t id, enum job_stream which, const vo
         jobs_reader_hold(stream->reader, true);
 }
 
+static size_t on_room(void *context)
+{
+    struct stream *stream = context;
+    size_t room = control_room(stream->request);
+
+    if (room == 0)
+        jobs_reader_hold(stream->reader, true);
+    return room;
+}
+
 static void on_truncated(void *stream, int64_t id, int64_t size)
 {
     send_event(stream,
@@ -68,6 +78,7 @@ static void on_end(void *context, int code, const struct error *error)
 
 static const struct jobs_reader_events events = {.accepted = on_accepted,
                                                  .output = on_output,
+                                                 .room = on_room,
                                                  .truncated = on_truncated,
                                                  .restarted = on_restarted,
                                                  .job_done = on_job_done,
@@ -117,7 +128,7 @@ void handle_run(struct control_request *request, json_t *body, void *jobs)
     submission.spec.streamed = true;
     if (fields.code == 0)
         fields.code = jobs_check(jobs, &submission.spec, &fields.error);
-    if (!fields_refused(&fields, request))
+    if (!fields_refused(&fields, request) && control_check_directory(request, submission.spec.directory))
         open_stream(request, jobs, &submission.spec, NULL);
 }
 

@@ -104,6 +104,7 @@ static bool send_part(struct control_request *request, json_t *part, const void 
         else
             client->output.failed = true;
         buffer_append(&client->output, trailer, size);
+        unsent_add_part(client);
         request->wants_resume |= client_is_behind(client);
         client_wake(client);
     }
@@ -146,6 +147,7 @@ struct ev_loop *control_loop(const struct control_request *request)
 void request_release(struct control_request *request)
 {
     request->client = NULL;
+    directory_stop_waiting(request);
     if (request->started && !request->ended) {
         if (!request->hooks || !request->hooks->abandon)
             return;

@@ -103,6 +103,8 @@ static void submit(struct control_request *request, struct fields *fields, struc
     if (fields->code == 0 && count > 1 && size > PROTOCOL_MAX_REQUEST_BYTES)
         fields->code = error_set(&fields->error, -E2BIG, "the jobs of one request may hold %d MiB in all",
                                  PROTOCOL_MAX_REQUEST_BYTES >> 20);
+    if (fields->code == 0 && !control_check_directory(request, specs->directory))
+        return;
 
     struct job_call *call =
         job_call_new(request, fields, field_value(fields, "each") ? render_many : render_one);

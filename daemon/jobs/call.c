@@ -10,6 +10,9 @@
 /* What other daemons do is announced by the store, with this poll behind it. */
 #define SHARED_POLL_NS (200 * NS_PER_MS)
 
+/* All that a round has read is in memory at once. */
+enum { ROUND_READ_BYTES = 16 << 20 };
+
 void *call_new(struct jobs *jobs, const struct call_type *type, jobs_reply_fn *reply, void *context)
 {
     struct jobs_call *call = calloc(1, type->size);
@@ -88,6 +91,28 @@ void jobs_abandon(struct jobs_call *call)
     call->reply = NULL;
     if (!call->type->writes)
         call_retire(call);
+}
+
+void jobs_hold_large_reads(struct jobs *jobs, bool hold)
+{
+    jobs->large_reads_held = hold;
+    jobs_wake(jobs);
+}
+
+/* Those left behind stay at the head of the list, so each has its turn. */
+void calls_board(struct jobs *jobs)
+{
+    size_t bytes = jobs->large_reads_held ? ROUND_READ_BYTES : 0;
+
+    for (struct jobs_call *call = TAILQ_FIRST(&jobs->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        if (call->read_bytes > 0 && bytes >= ROUND_READ_BYTES && jobs->shutdown.stage != SHUTDOWN_LAST_ROUND)
+            continue;
+        bytes += call->read_bytes;
+        TAILQ_REMOVE(&jobs->calls, call, link);
+        TAILQ_INSERT_TAIL(&jobs->round.calls, call, link);
+        call->in_round = true;
+    }
 }
 
 void calls_finish(struct call_list *calls)

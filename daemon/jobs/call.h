@@ -32,6 +32,7 @@ struct jobs_call {
     TAILQ_ENTRY(jobs_call) watch_link; /* if its type watches */
     jobs_reply_fn *reply;
     void *context;
+    size_t read_bytes; /* about the most that perform() fetches, if that is much */
     bool queued;
     bool stale; /* poked while it was in a round */
     bool in_round;

@@ -1,6 +1,6 @@
 /* jobs.h: the job system, as the rest of the supervisor sees it.
  *
- * - Everything here is called on the loop, and nothing here waits for the store.
+ * - Everything here is called on the loop unless it says otherwise, and nothing waits for the store.
  * - A callback is never made from inside the call that asked for it. Any call but jobs_free() may be made
  *   from a callback. Arguments are copied; what a callback is given is valid only while it runs.
  * - A call sees the effect of every earlier one. A change is answered once it is durable.
@@ -180,8 +180,14 @@ typedef void jobs_reply_fn(void *context, const struct jobs_reply *reply);
 /* No callback is made any more. A change that was asked for still happens. */
 void jobs_abandon(struct jobs_call *call);
 
-/* Whether `spec` can be accepted: its names, sizes, type, limits and directory. */
+/* Whether `spec` can be accepted: its names, sizes, type and limits. */
 int jobs_check(struct jobs *jobs, const struct job_spec *spec, struct error *error);
+
+/* Whether a job could start in `directory`. It waits for the file system, and any thread may call it. */
+int jobs_check_directory(const char *directory, struct error *error);
+
+/* While held, calls that fetch jobs or stored output wait their turn, and later calls pass them. */
+void jobs_hold_large_reads(struct jobs *jobs, bool hold);
 
 /* Stores specs that passed jobs_check(). `receipts` has one entry for each; ids ascend. Calls made in the
  * same turn share a commit. The caller bounds what it has outstanding: a few thousand jobs keep it busy. */
@@ -258,6 +264,8 @@ struct jobs_reader_events {
     void (*accepted)(void *context, const struct jobs_receipt *receipt);
     /* The next bytes, in the order written; at most 256 KiB. */
     void (*output)(void *context, int64_t id, enum job_stream stream, const void *data, size_t size);
+    /* The most stored output to give next. To return 0, hold the reader. */
+    size_t (*room)(void *context);
     /* What the job wrote past the cap, `size` bytes, was not stored. */
     void (*truncated)(void *context, int64_t id, int64_t size);
     /* When following: the job starts over, as this attempt. */

@@ -158,16 +158,13 @@ static void load_transaction(struct jobs *jobs, struct round *round)
 static void launch(struct jobs *jobs)
 {
     struct round *round = &jobs->round;
-    struct jobs_call *call;
 
     round->writes = transaction_is_due(jobs);
-    if (!round->writes && TAILQ_EMPTY(&jobs->calls))
+    calls_board(jobs);
+    if (!round->writes && TAILQ_EMPTY(&round->calls))
         return;
     if (round->writes)
         load_transaction(jobs, round);
-    TAILQ_CONCAT(&round->calls, &jobs->calls, link);
-    TAILQ_FOREACH (call, &round->calls, link)
-        call->in_round = true;
     jobs->busy = true;
     jobs->launched_at = clock_monotonic_ns();
     signal_thread(&jobs->thread, &jobs->thread.has_round);

@@ -65,6 +65,7 @@ struct jobs_call *jobs_show(struct jobs *jobs, int64_t id, jobs_reply_fn *reply,
         return NULL;
 
     listing->id = id;
+    listing->call.read_bytes = STORE_READ_BYTES;
     listing->filter.phases = ALL_PHASES;
     return call_queue(&listing->call);
 }
@@ -89,6 +90,7 @@ struct jobs_call *jobs_list(struct jobs *jobs, const struct jobs_filter *filter,
     if (!call_copy_string(&listing->queue, filter->queue) ||
         !call_copy_string(&listing->batch, filter->batch))
         return call_discard(&listing->call);
+    listing->call.read_bytes = STORE_READ_BYTES;
     listing->filter = (struct store_filter){
         .phases = phases_of(filter->states),
         .queue = listing->queue,

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum { PAGE_BYTES = 512 * 1024, MIN_PAGE_JOBS = 16 };
+enum { PAGE_BYTES = 512 * 1024, READ_BYTES = PAGE_BYTES + STORE_CHUNK_BYTES, MIN_PAGE_JOBS = 16 };
 
 struct jobs_reader {
     struct jobs_call call;
@@ -23,6 +23,7 @@ struct jobs_reader {
     int64_t id;
     int32_t attempt, starts; /* 0 until the job's first page */
     int64_t position;
+    int64_t chunk_position; /* where to read from: before `position` if only part of a chunk was given */
 
     size_t page_jobs;
     struct job_list page;
@@ -61,16 +62,21 @@ static int load_page(struct ledger *ledger, struct jobs_reader *reader)
                                                     : call_refuse_unknown_batch(&reader->call, reader->batch);
 }
 
+static void rewind_output(struct jobs_reader *reader)
+{
+    reader->position = reader->chunk_position = 0;
+}
+
 static void place_cursor(struct jobs_reader *reader, const struct job *job)
 {
     if (job->id != reader->id || reader->attempt == 0) {
         reader->id = job->id;
         reader->attempt = first_attempt(reader, job);
-        reader->position = 0;
+        rewind_output(reader);
     } else if (job->status.starts != reader->starts && job->status.attempts == reader->attempt) {
         /* It was interrupted, and is making the same attempt again. */
         reader->restarted = reader->position > 0;
-        reader->position = 0;
+        rewind_output(reader);
     }
     reader->starts = job->status.starts;
 }
@@ -105,7 +111,8 @@ static int perform_read(struct ledger *ledger, struct jobs_call *call)
     if (attempts.failed)
         return ledger_out_of_memory(ledger);
     return STORE(ledger, read_output, ITEMS(attempts, struct store_attempt),
-                 ITEM_COUNT(attempts, struct store_attempt), reader->position, PAGE_BYTES, &reader->output);
+                 ITEM_COUNT(attempts, struct store_attempt), reader->chunk_position, PAGE_BYTES,
+                 &reader->output);
 }
 
 /* The client may close the reader from any event. */
@@ -143,14 +150,27 @@ static void read_on(struct jobs_reader *reader)
         call_queue(&reader->call);
 }
 
-static void deliver_chunk(struct jobs_reader *reader, const struct store_chunk *chunk)
+/* Returns false if the client has no room for all of it. */
+static bool deliver_chunk(struct jobs_reader *reader, const struct store_chunk *chunk)
 {
+    int64_t end = chunk->position + (int64_t)chunk->size;
+
     if (chunk->position > reader->position)
         TELL(reader, truncated, reader->id, chunk->position - reader->position);
-    reader->position = chunk->position + (int64_t)chunk->size;
-    if (chunk->size > 0)
-        TELL(reader, output, reader->id, chunk->stream, reader->output.bytes.data + chunk->offset,
-             chunk->size);
+    reader->position = MAX(reader->position, chunk->position);
+    reader->chunk_position = chunk->position;
+    while (reader->position < end && !reader->closed) {
+        size_t room = reader->events->room ? reader->events->room(reader->call.context) : SIZE_MAX;
+        size_t given = (size_t)(reader->position - chunk->position), size = MIN(room, chunk->size - given);
+
+        if (size == 0)
+            return false;
+        reader->position += (int64_t)size;
+        TELL(reader, output, reader->id, chunk->stream, reader->output.bytes.data + chunk->offset + given,
+             size);
+    }
+    reader->chunk_position = end;
+    return true;
 }
 
 /* All that is stored of the cursor's attempt has been given. Returns whether the job is done with. */
@@ -160,7 +180,7 @@ static bool conclude_job(struct jobs_reader *reader, struct job *job)
 
     if (reader->follow && superseded && reader->wanted_attempt == 0) {
         reader->attempt++;
-        reader->position = 0;
+        rewind_output(reader);
         TELL(reader, restarted, job->id, reader->attempt);
         read_on(reader);
         return false;
@@ -192,8 +212,9 @@ static void deliver_page(struct jobs_reader *reader)
         if (i > 0)
             place_cursor(reader, job);
         for (; next < chunk_count && chunks[next].of.job == job->id; next++)
-            deliver_chunk(reader, &chunks[next]);
-        if (reader->output.more && next == chunk_count) {
+            if (!deliver_chunk(reader, &chunks[next]))
+                break;
+        if (next < chunk_count ? chunks[next].of.job == job->id : reader->output.more) {
             read_on(reader);
             return;
         }
@@ -264,6 +285,7 @@ struct jobs_reader *jobs_read(struct jobs *jobs, const struct jobs_read_options 
     reader->wanted_attempt = options->attempt;
     reader->follow = options->follow;
     reader->page_jobs = MIN_PAGE_JOBS;
+    reader->call.read_bytes = READ_BYTES;
     reader->events = events;
     call_queue(&reader->call);
     return reader;
@@ -298,6 +320,7 @@ static void on_submitted(void *context, const struct jobs_reply *reply)
     reader->id = reader->run_id = receipt->id;
     reader->created = !receipt->existed;
     reader->direct = reader->created && !jobs->store->shared;
+    reader->call.read_bytes = reader->direct ? 0 : READ_BYTES;
     if (reader->closed) {
         dispose(reader);
         return;

@@ -75,7 +75,7 @@ struct jobs {
     struct store_output output;
     bool look; /* a transaction is due even with nothing to store */
     bool recover, expire, heartbeat;
-    bool release_held;
+    bool release_held, large_reads_held;
     int32_t top_submitted_priority;
     ev_timer flush, retry, upkeep, rest;
     ev_periodic look_again;
@@ -112,8 +112,6 @@ struct jobs {
     struct buffer schedules; /* struct schedule * */
 
     struct buffer queue_views;
-    char checked_directory[PATH_MAX];
-    unsigned checked_in_iteration;
     bool started, draining;
     int64_t node, started_at;
     uint64_t submitted, starts, commits, finished[JOB_STATES];
@@ -135,6 +133,8 @@ void jobs_arm(struct jobs *jobs, ev_timer *timer, int64_t delay_ns);
 void calls_init(struct jobs *jobs);
 void calls_wake_watchers(struct jobs *jobs, const struct round *round);
 void calls_poll_watchers(struct jobs *jobs);
+/* Moves the waiting calls into the round, but for large reads that must wait for a later one. */
+void calls_board(struct jobs *jobs);
 void calls_finish(struct call_list *calls);
 void calls_end_watchers(struct jobs *jobs);
 void calls_free_retired(struct jobs *jobs);

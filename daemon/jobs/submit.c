@@ -119,17 +119,9 @@ static int check_room(struct jobs *jobs, const struct job_spec *spec, struct err
     return 0;
 }
 
-/* The jobs of a batch share a directory, which is looked at once in a turn of the loop. */
-static int check_directory(struct jobs *jobs, const char *directory, struct error *error)
+int jobs_check_directory(const char *directory, struct error *error)
 {
     struct stat status;
-
-    if (jobs->checked_in_iteration == ev_iteration(jobs->loop) &&
-        strcmp(directory, jobs->checked_directory) == 0)
-        return 0;
-    if (directory[0] != '/')
-        return error_set(error, -EINVAL, "the job's directory \"%s\" is not an absolute path", directory);
-
     int cause = stat(directory, &status) < 0 ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
     if (cause == 0 && access(directory, X_OK) < 0)
         cause = errno;
@@ -140,8 +132,6 @@ static int check_directory(struct jobs *jobs, const char *directory, struct erro
             error_hint(error, "Choose a directory that the daemon's user can reach, such as with --cwd /.");
         return -cause;
     }
-    snprintf(jobs->checked_directory, sizeof(jobs->checked_directory), "%s", directory);
-    jobs->checked_in_iteration = ev_iteration(jobs->loop);
     return 0;
 }
 
@@ -159,8 +149,10 @@ int jobs_check(struct jobs *jobs, const struct job_spec *spec, struct error *err
 {
     TRY(jobs_check_form(spec, error));
     TRY(check_type(jobs, spec->type, error));
-    TRY(check_room(jobs, spec, error));
-    return spec->directory ? check_directory(jobs, spec->directory, error) : 0;
+    if (spec->directory && spec->directory[0] != '/')
+        return error_set(error, -EINVAL, "the job's directory \"%s\" is not an absolute path",
+                         spec->directory);
+    return check_room(jobs, spec, error);
 }
 
 static struct submission *submission_at(struct jobs_call *call)

@@ -191,5 +191,6 @@ struct jobs_call *jobs_why(struct jobs *jobs, int64_t id, jobs_reply_fn *reply, 
         return NULL;
 
     inquiry->id = id;
+    inquiry->call.read_bytes = STORE_READ_BYTES;
     return call_queue(&inquiry->call);
 }

@@ -41,7 +41,9 @@ size_t reload_check_schedules(struct supervisor *supervisor, struct error *ret_f
 
     for (size_t i = 0; i < settings->schedule_count; i++) {
         struct error error;
-        if (jobs_check(supervisor->jobs, &settings->schedules[i].job, &error) == 0)
+        const struct job_spec *job = &settings->schedules[i].job;
+        if (jobs_check(supervisor->jobs, job, &error) == 0 &&
+            jobs_check_directory(job->directory, &error) == 0)
             continue;
         error_prefix(&error, 0, "schedule \"%s\" cannot run here", settings->schedules[i].name);
         log_failure(LOG_WARNING, &error);

@@ -348,8 +348,12 @@ static void on_end(void *context, int code, const struct error *error)
         buffer_printf(context, "[%s]", error->message);
 }
 
-const struct jobs_reader_events TRANSCRIBE = {on_accepted,  on_output,   on_truncated,
-                                              on_restarted, on_job_done, on_end};
+const struct jobs_reader_events TRANSCRIBE = {.accepted = on_accepted,
+                                              .output = on_output,
+                                              .truncated = on_truncated,
+                                              .restarted = on_restarted,
+                                              .job_done = on_job_done,
+                                              .end = on_end};
 
 const char *rig_logs(struct jobs_read_options options)
 {

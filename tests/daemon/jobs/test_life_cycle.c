@@ -308,7 +308,6 @@ static void test_bad_specs_are_refused_with_the_cause(void **state)
         {{.type = "noop", .input = {huge, sizeof(huge)}}, "may total 8MiB"},
         {{.type = "noop", .env = {"NAME", 5}}, "NAME=VALUE"},
         {{.type = "noop", .directory = "here"}, "absolute"},
-        {{.type = "noop", .directory = "/dev/null"}, "Not a directory"},
         {{.type = "noop", .memory = 1}, "only for exec"},
         {{.type = "noop", .at_most_once = true, .max_attempts = 2}, "at-most-once"},
         {{.type = "noop", .delay_ns = INT64_MAX}, "100 years"},
