@@ -92,12 +92,7 @@ static void clean_up(struct m *m, gmp_group *group)
     timer_stop(&group->deadline);
     for (struct stack *stack = group->quarantine; stack; stack = stack->next)
         stack_reset(stack);
-    if (stack_give(group->quarantine)) {
-        sched_lock();
-        share_unstall();
-        p_wake();
-        sched_unlock();
-    }
+    p_wake_stalled_if(stack_give(group->quarantine));
     atomic_store(&group->ended, 1);
     waitq_collect(&group->ended, SIZE_MAX, 0, &waiters);
     g_ready_all(m, &waiters);

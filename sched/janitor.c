@@ -3,7 +3,6 @@
 #include "sched/monitor.h"
 #include "sched/pool.h"
 #include "sched/procs.h"
-#include "sched/share.h"
 #include "sched/slots.h"
 #include "sched/thread.h"
 
@@ -33,8 +32,7 @@ static void fit_thread_cap(void)
     blocking = extra * blocking / (blocking + held);
     sched.m_limit = (int)limit;
     sched.held_limit = extra > blocking ? (int)(extra - blocking) : 1;
-    share_unstall();
-    p_wake();
+    p_wake_stalled();
 
     sched_unlock();
     slots_set_limit(blocking > 0 ? (int)blocking : 1);
@@ -131,8 +129,7 @@ static void do_round(unsigned round)
         if (failed_at && sched.m_count < thread_room)
             create_spare_thread();
     }
-    share_unstall();
-    p_wake();
+    p_wake_stalled();
     if (round % ROUNDS_PER_TRIM == 0)
         age_memory(false);
 }

@@ -4,6 +4,7 @@
  * millisecond or two at a time uses nearly as much, and leaves timers, sysmon and the supervisor free to run.
  */
 #include "sched/monitor.h"
+#include "sched/procs.h"
 
 #define DEPTH (2 * GMP_MILLISECOND)
 /* Each such amount of debt rests one more P. */
@@ -78,7 +79,7 @@ static int ps_to_allow(double rate, int most)
 void pace_apply(void)
 {
     int procs = load_relaxed(&sched.procs);
-    int most = (int)sched.paced_to + (sched.paced_to > (int)sched.paced_to);
+    int most = procs_for_quota(sched.paced_to);
 
     if (most > procs)
         most = procs;

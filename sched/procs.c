@@ -112,6 +112,21 @@ void p_wake(void)
         wake_sysmon();
 }
 
+void p_wake_stalled(void)
+{
+    share_unstall();
+    p_wake();
+}
+
+void p_wake_stalled_if(bool stacks_came_back)
+{
+    if (!stacks_came_back)
+        return;
+    sched_lock();
+    p_wake_stalled();
+    sched_unlock();
+}
+
 void p_wake_thief(void)
 {
     p_wake();
@@ -130,7 +145,7 @@ void procs_resize(void)
 {
     double quota = sched.quota_option != 0 ? sched.quota_option : sched.cgroup_quota;
     bool limited = quota > 0 && quota < sched.affinity;
-    int procs = limited ? (int)quota + (quota > (int)quota) : sched.affinity;
+    int procs = limited ? procs_for_quota(quota) : sched.affinity;
 
     if (sched.fixed_procs)
         procs = sched.fixed_procs;

@@ -15,10 +15,19 @@ bool p_is_surplus(const struct p *p);
 
 /* Sees to it that queued work is looked at, if a P is free for it. Call it after queueing any. */
 void p_wake(void);
-/* The same, also for work in the ring of a busy P. */
+/* Threads or stacks have come back: the same for the groups that lacked them. */
+void p_wake_stalled(void);
+/* The same, if `stacks_came_back`. Takes the lock itself. */
+void p_wake_stalled_if(bool stacks_came_back);
+/* Like p_wake(), also for work in the ring of a busy P. */
 void p_wake_thief(void);
 /* Takes the lock itself. */
 void p_wake_thief_unlocked(void);
+
+static inline int procs_for_quota(double cpus)
+{
+    return (int)cpus + (cpus > (int)cpus);
+}
 
 /* Derives the number of Ps and the pace from the settings in `sched`. */
 void procs_resize(void);

@@ -12,24 +12,14 @@
 
 enum { MAX_CACHED_GS = 512, MAX_CACHED_STACKS = 256 };
 
-static void resume_groups_if(bool stacks_came_back)
-{
-    if (!stacks_came_back)
-        return;
-    sched_lock();
-    share_unstall();
-    p_wake();
-    sched_unlock();
-}
-
 static void limit_caches(struct p *p)
 {
     if (p->free_g_count > MAX_CACHED_GS)
         gpool_spill(p);
     if (stack_pool_exhausted(false))
-        resume_groups_if(stack_spill(p, 0));
+        p_wake_stalled_if(stack_spill(p, 0));
     else if (p->free_stack_count > MAX_CACHED_STACKS)
-        resume_groups_if(stack_spill(p, MAX_CACHED_STACKS / 2));
+        p_wake_stalled_if(stack_spill(p, MAX_CACHED_STACKS / 2));
 }
 
 static void collect_events(struct m *m, bool from_network)
@@ -238,7 +228,7 @@ static void execute(struct m *m, struct g *g)
     store_relaxed(&m->curg, NULL);
     if (m->dead_stack) {
         m->dead_stack->next = NULL;
-        resume_groups_if(stack_give(TAKE_PTR(m->dead_stack)));
+        p_wake_stalled_if(stack_give(TAKE_PTR(m->dead_stack)));
     }
     if (!m->p)
         requeue_without_p(m);

@@ -95,6 +95,13 @@ static void observe(const struct p *p, int64_t now)
         probe_stuck_thread(watch, now, p_backlog(p) > 0 || load_relaxed(&sched.groups_queued));
 }
 
+static bool runs_heavy_goroutine(const struct m *m)
+{
+    const struct g *g = load_relaxed(&m->curg);
+
+    return g && load_relaxed(&g->heavy);
+}
+
 /* Wakes the goroutines whose timers and descriptors nobody is attending to. Returns when to look again. */
 static int64_t wake_neglected(int64_t now)
 {
@@ -104,9 +111,8 @@ static int64_t wake_neglected(int64_t now)
     FOR_EACH_P(p)
     {
         const struct watch *watch = &watches[p - all_ps];
-        const struct g *g = watch->m ? load_relaxed(&watch->m->curg) : NULL;
-        bool switching = watch->m && watch->stuck == 0 && !(g && load_relaxed(&g->heavy));
-        bool attended = watch->m ? switching : load_relaxed(&sched.poller) != NULL;
+        bool attended = watch->m ? watch->stuck == 0 && !runs_heavy_goroutine(watch->m)
+                                 : load_relaxed(&sched.poller) != NULL;
 
         if (timer_heap_earliest(&p->timers) <= now - (attended ? TIMER_GRACE : 0))
             timer_heap_fire(&p->timers, now, &woken);
@@ -134,13 +140,6 @@ static struct watch *current_watch(const struct p *p)
 static bool is_asked(const struct m *m)
 {
     return load_relaxed(&m->attention) & ATTENTION_YIELD;
-}
-
-static bool runs_heavy_goroutine(const struct m *m)
-{
-    const struct g *g = load_relaxed(&m->curg);
-
-    return g && load_relaxed(&g->heavy);
 }
 
 static void force_off(struct watch *watch)

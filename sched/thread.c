@@ -104,8 +104,7 @@ static bool sleep_as_idle(struct m *m)
 
     store_relaxed(&m->state, GMP_M_IDLE);
     push_idle(m);
-    share_unstall();
-    p_wake();
+    p_wake_stalled();
     while (m->idle_link && !sched.stopping) {
         if (sched.now >= retire_at) {
             if (sched.idle_m_count > spares_wanted()) {
