@@ -61,7 +61,7 @@ void gmp_chan_free(gmp_chan *c)
 /* Entered with the lock held; leaves the runtime. Apart, so that the calls that need not wait stay small. */
 static SLOW_PATH int await_partner(gmp_chan *c, void *elem, struct m *m, bool sending, int64_t deadline)
 {
-    if (unlikely(deadline_has_passed(deadline))) {
+    if (unlikely(deadline_forbids_wait(deadline))) {
         spin_unlock(&c->lock);
         runtime_leave(m);
         return -ETIMEDOUT;

@@ -125,10 +125,8 @@ void goroutine_abandon(void)
 void goroutine_bury(struct m *m, struct g *g)
 {
     lease_confirm(m);
-    sched_lock();
-    g->stack->next = g->group->quarantine;
-    g->group->quarantine = g->stack;
-    sched_unlock();
+    /* Nobody walks the list until this P has left the group. */
+    g->stack->next = atomic_exchange_explicit(&g->group->quarantine, g->stack, memory_order_relaxed);
     g_retire(m, g);
     TRACE(trace_switch(m, NULL));
 }
@@ -176,14 +174,10 @@ void stack_main(struct m *m)
         }
 
         void *sp = next ? g_take_context(p, next) : NULL;
-        if (unlikely(stack->is_main)) {
+        if (unlikely(stack->is_main))
             m->dead_stack = stack;
-        } else {
-            /* Only this P can take it, and not before the switch. */
-            stack->next = p->free_stacks;
-            p->free_stacks = stack;
-            p->free_stack_count++;
-        }
+        else
+            stack_cache(p, stack); /* nothing takes it before the switch */
         m = m_switch(m, &stack->idle_sp, next, sp);
     }
 }

@@ -90,9 +90,7 @@ static void clean_up(struct m *m, gmp_group *group)
     struct glist waiters = {0};
 
     timer_stop(&group->deadline);
-    for (struct stack *stack = group->quarantine; stack; stack = stack->next)
-        stack_reset(stack);
-    p_wake_stalled_if(stack_give(group->quarantine));
+    p_wake_stalled_if(stack_recycle(m ? m->p : NULL, load_relaxed(&group->quarantine)));
     atomic_store(&group->ended, 1);
     waitq_collect(&group->ended, SIZE_MAX, 0, &waiters);
     g_ready_all(m, &waiters);
@@ -179,22 +177,30 @@ static void mark_cancelled(gmp_group *group, int status)
     store_release(&group->cancelled, true);
 }
 
+/* Otherwise sched.lock orders all that its goroutines do before or after the caller. */
+static bool may_be_running_elsewhere(const struct m *m, const gmp_group *group)
+{
+    return group->away > 0 || group->serving > (m && m->p->group == group);
+}
+
 void group_cancel(struct m *m, gmp_group *group, int status)
 {
     gmp_group *marked = NULL;
+    bool needs_fence = false;
 
     sched_lock();
     for (gmp_group *inner = group->finishing ? NULL : group; inner; inner = group_next_within(inner, group)) {
         if (inner->finishing || load_relaxed(&inner->cancelled))
             continue;
         mark_cancelled(inner, status);
+        needs_fence |= may_be_running_elsewhere(m, inner);
         hold(inner); /* so that the walk below cannot reach on_end */
         inner->next_cancelled = marked;
         marked = inner;
     }
     sched_unlock();
 
-    if (marked)
+    if (needs_fence)
         heavy_fence();
     for (gmp_group *next; marked; marked = next) {
         next = marked->next_cancelled;

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define CURRENT_POSITION ((off_t)-1)
+enum { SMALLEST_BLOCK = 512 };
 
 struct request {
     int fd;
@@ -144,16 +145,15 @@ static void advance(struct request *request, ssize_t done)
         request->offset += done;
 }
 
-/* Callers take a short read from a regular file for its end, but RWF_NOWAIT also stops where the cache does.
- */
+/* Callers take a short read from a regular file for its end, but RWF_NOWAIT also stops where the cache does,
+ * which is at the end of a block. */
 static ssize_t finish_short_read(struct request request, ssize_t done)
 {
+    off_t end = request.offset >= 0 ? request.offset + done : lseek(request.fd, 0, SEEK_CUR);
     struct stat status;
 
-    if (fstat(request.fd, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
-        return done;
-    /* The usual case: the whole file at once. */
-    if (status.st_size == (request.offset > 0 ? request.offset : 0) + done)
+    if (end % SMALLEST_BLOCK != 0 || fstat(request.fd, &status) < 0 ||
+        !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)) || status.st_size == end)
         return done;
     advance(&request, done);
 

@@ -23,6 +23,16 @@ int gpool_each(int (*visit)(struct g *, void *), void *arg);
 
 #define STACK_GUARD_SIZE ((size_t)64 * 1024)
 
+enum { MAX_CACHED_STACKS = 256 };
+
+/* Only the P's own M can take it again. Not for a main stack. */
+FAST_PATH void stack_cache(struct p *p, struct stack *stack)
+{
+    stack->next = p->free_stacks;
+    p->free_stacks = stack;
+    p->free_stack_count++;
+}
+
 void stack_pool_init(void);
 /* NULL if none can be had; the pool then counts as exhausted until one comes back. */
 struct stack *stack_take(bool is_main);
@@ -31,8 +41,8 @@ bool stack_pool_exhausted(bool is_main);
 bool stack_give(struct stack *list);
 bool stack_spill(struct p *p, size_t keep);
 bool stack_pool_retry(void);
-/* For a stack whose context is gone. */
-void stack_reset(struct stack *stack);
+/* Like stack_give(), for stacks whose contexts are gone. The cache of `p`, if not NULL, takes a few. */
+bool stack_recycle(struct p *p, struct stack *list);
 void stack_join_group(struct stack *stack, gmp_group *group);
 /* Condemns the stacks that have been idle since the last call, or all idle ones. */
 void stack_pool_age(bool all);

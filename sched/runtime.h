@@ -150,6 +150,7 @@ struct gmp_group {
     CACHE_ALIGNED struct glist queues[QUEUE_COUNT];
     _Atomic size_t queued; /* in all of them */
     unsigned weight;
+    unsigned batch_halvings; /* grows while Ps leave with their batches unfinished */
     int64_t virtual_time; /* CPU used, divided by weight */
     uint64_t arrival;     /* breaks ties, oldest first */
     size_t heap_index;    /* from 1; 0 if not in the heap */
@@ -176,7 +177,7 @@ struct gmp_group {
     bool finishing;   /* past cancellation */
     struct g *last_g; /* will run on_end */
     struct timer deadline;
-    struct stack *quarantine;
+    struct stack *_Atomic quarantine; /* any of its Ps adds to it, with no lock */
 
     /* slots.c, under its lock */
     int slots;

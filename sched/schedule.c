@@ -10,7 +10,7 @@
 #include "sched/thread.h"
 #include "sched/wait.h"
 
-enum { MAX_CACHED_GS = 512, MAX_CACHED_STACKS = 256 };
+enum { MAX_CACHED_GS = 512 };
 
 static void limit_caches(struct p *p)
 {

@@ -169,7 +169,7 @@ static SLOW_PATH int select_slowly(gmp_case *cases, size_t n, int64_t deadline)
 {
     struct entry on_stack[CASES_ON_STACK];
 
-    if (deadline_has_passed(deadline))
+    if (deadline_forbids_wait(deadline))
         return -ETIMEDOUT;
 
     struct entry *entries = n <= CASES_ON_STACK ? on_stack : calloc(n, sizeof *entries);

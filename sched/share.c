@@ -17,7 +17,10 @@ enum {
     RESUME_SHARE = 8,
     /* How far, in slices for each P, a group may run ahead of or fall behind the virtual clock. */
     MAX_DRIFT = 4,
+    MAX_BATCH_HALVINGS = 5,
+    MAX_SAMPLE_STRIDE = 31,
 };
+#define SAMPLE_SPACING (10 * GMP_MICROSECOND)
 
 static gmp_group *heap[MAX_GROUPS + 1]; /* from 1 */
 static size_t heap_length;
@@ -109,11 +112,24 @@ static void note_queues_changed(gmp_group *group)
         refresh(group);
 }
 
+/* Each sample costs a reading of the clock. Long runners need the time anyway, to take turns by it. */
+static bool samples_delay(enum queue queue)
+{
+    static int64_t last_sample;
+    static unsigned passed_over;
+
+    if (queue < QUEUE_SPENT && sched.now - last_sample < SAMPLE_SPACING && ++passed_over < MAX_SAMPLE_STRIDE)
+        return false;
+    last_sample = sched.now;
+    passed_over = 0;
+    return true;
+}
+
 static struct glist *prepare_enqueue(struct g *g, enum queue queue)
 {
     TRACE(trace_ready(g));
     store_relaxed(&g->state, GMP_G_RUNNABLE);
-    g->ready_at = sched.now;
+    g->ready_at = samples_delay(queue) ? sched.now : 0;
     return &g->group->queues[queue];
 }
 
@@ -244,6 +260,14 @@ gmp_group *share_next(enum queue *ret_queue)
     return group;
 }
 
+void share_fit_batches(gmp_group *group, bool finished)
+{
+    if (finished)
+        group->batch_halvings -= group->batch_halvings > 0;
+    else
+        group->batch_halvings += group->batch_halvings < MAX_BATCH_HALVINGS;
+}
+
 static void move_up_to(struct glist *to, gmp_group *group, enum queue queue, size_t count)
 {
     if (may_run(group, queue))
@@ -257,14 +281,15 @@ static void move_mixed_batch(struct glist *batch, gmp_group *group, enum fetch h
                                    [FETCH_ONE] = 1,
                                    [FETCH_REFILL] = RUNQ_CAP * 3 / 8,
                                    [FETCH_NEW_TURN] = RUNQ_CAP / 4};
+    size_t size = how == FETCH_REFILL ? sizes[how] >> group->batch_halvings : sizes[how];
 
     /* Interruptions may keep a P from ever reaching the end of a batch, so every other one leads with a
      * newcomer. */
     group->fresh_led_last = !group->fresh_led_last;
     move_up_to(batch, group, QUEUE_FRESH, group->fresh_led_last && group->queues[QUEUE_READY].head);
-    move_up_to(batch, group, QUEUE_PROMPT, sizes[how]);
-    move_up_to(batch, group, QUEUE_READY, sizes[how]);
-    move_up_to(batch, group, QUEUE_FRESH, how == FETCH_NEW_TURN || !batch->head ? sizes[how] : 1);
+    move_up_to(batch, group, QUEUE_PROMPT, size);
+    move_up_to(batch, group, QUEUE_READY, size);
+    move_up_to(batch, group, QUEUE_FRESH, how == FETCH_NEW_TURN || !batch->head ? size : 1);
 }
 
 struct glist share_fetch(gmp_group *group, enum queue queue, enum fetch how)

@@ -161,12 +161,6 @@ static void create_context(struct stack *stack, char *low, size_t size)
     store_relaxed(&stack->idle_sp, context);
 }
 
-void stack_reset(struct stack *stack)
-{
-    fiber_destroy(&stack->fiber);
-    create_context(stack, stack->fiber.low, stack->fiber.size);
-}
-
 static struct stack *warm_up(const struct stack_pool *pool, struct stack_chunk *chunk, unsigned slot)
 {
     char *low = slot_guard(pool, chunk, slot) + STACK_GUARD_SIZE;
@@ -253,6 +247,24 @@ bool stack_give(struct stack *list)
         spin_unlock(&pool->lock);
     }
     return relieved;
+}
+
+bool stack_recycle(struct p *p, struct stack *list)
+{
+    struct stack *for_pool = NULL;
+
+    for (struct stack *stack = list, *next; stack; stack = next) {
+        next = stack->next;
+        fiber_destroy(&stack->fiber);
+        create_context(stack, stack->fiber.low, stack->fiber.size);
+        if (p && !stack->is_main && p->free_stack_count < MAX_CACHED_STACKS && !stack_pool_exhausted(false)) {
+            stack_cache(p, stack);
+        } else {
+            stack->next = for_pool;
+            for_pool = stack;
+        }
+    }
+    return stack_give(for_pool);
 }
 
 bool stack_spill(struct p *p, size_t keep)

@@ -132,5 +132,13 @@ FAST_PATH bool deadline_has_passed(int64_t deadline)
     return deadline != GMP_FOREVER && (deadline <= 0 || deadline <= gmp_now());
 }
 
+/* The same before a wait, which need not read the clock for a distant deadline: were sysmon's clock that far
+ * behind, the wait's timer would fire at once. */
+FAST_PATH bool deadline_forbids_wait(int64_t deadline)
+{
+    return !(deadline > load_relaxed(&sched.coarse_now) + 5 * SLICE && arch_current_m()) &&
+           deadline_has_passed(deadline);
+}
+
 /* Starts a timer that no goroutine is about to wait for. Inside the runtime, or outside it with `m` NULL. */
 int timer_start_unattended(struct m *m, struct timer *timer, int64_t when);

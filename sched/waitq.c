@@ -60,7 +60,7 @@ static void remove_waiter(struct waiter **link, struct waiter *waiter)
 
 int waitq_wait(const _Atomic uint32_t *word, uint32_t expected, unsigned how, int64_t deadline)
 {
-    if (deadline_has_passed(deadline))
+    if (deadline_forbids_wait(deadline))
         return (how & WAIT_CANCELLABLE) && gmp_cancelled() ? -ECANCELED : -ETIMEDOUT;
 
     struct m *m = runtime_enter_to_wait();
