@@ -15,14 +15,17 @@ static CACHE_ALIGNED _Atomic int waiter_count;
 static _Atomic bool polled_lately;
 
 enum { MAX_GUESSES = 4096, GUESS_LAPSED = 1 };
+/* How many polls a guess lasts. A reply takes two, but other Ps may poll several times while one P runs the
+ * goroutine that is to send it. */
+enum { POLLS_ALONE = 2, POLLS_IN_COMPANY = 8 };
 
 static CACHE_ALIGNED struct {
     struct spinlock lock;
     _Atomic bool any;
-    uint32_t made, made_by_last_poll, checked;
+    uint32_t made, checked, polls;
     struct guess {
         int fd;
-        uint32_t edges;
+        uint32_t edges, polls;
     } ring[MAX_GUESSES];
 } guesses;
 
@@ -102,7 +105,8 @@ int netpoll_wait_on_guess(struct fd_ticket *ticket, int64_t deadline)
         spin_lock(&guesses.lock);
         noted = guesses.made - guesses.checked < MAX_GUESSES;
         if (noted)
-            guesses.ring[guesses.made++ % MAX_GUESSES] = (struct guess){ticket->fd, ticket->edges};
+            guesses.ring[guesses.made++ % MAX_GUESSES] =
+                (struct guess){ticket->fd, ticket->edges, guesses.polls};
         store_relaxed(&guesses.any, true);
         spin_unlock(&guesses.lock);
     }
@@ -121,20 +125,23 @@ static void announce_edge(struct fd_state *state, enum direction direction, stru
     announce(state, direction, 0, gs);
 }
 
-/* Wakes the readers whose guesses date from before the last poll, or all of them, if no edge has come. */
+/* Wakes the readers whose guesses are old, or all of them, if no edge has come. */
 static void check_guesses(bool all, struct woken *woken)
 {
     if (!load_relaxed(&guesses.any))
         return;
+
+    uint32_t lifetime = all ? 0 : load_relaxed(&sched.procs) == 1 ? POLLS_ALONE : POLLS_IN_COMPANY;
     spin_lock(&guesses.lock);
-    for (uint32_t end = all ? guesses.made : guesses.made_by_last_poll; guesses.checked != end;) {
-        struct guess guess = guesses.ring[guesses.checked++ % MAX_GUESSES];
+    for (guesses.polls++; guesses.checked != guesses.made; guesses.checked++) {
+        struct guess guess = guesses.ring[guesses.checked % MAX_GUESSES];
         struct fd_state *state = netpoll_state(guess.fd);
 
+        if (guesses.polls - guess.polls < lifetime)
+            break;
         if (load_relaxed(&state->edges[FOR_READING]) == guess.edges)
             announce(state, FOR_READING, GUESS_LAPSED, &woken->gs);
     }
-    guesses.made_by_last_poll = guesses.made;
     store_relaxed(&guesses.any, guesses.checked != guesses.made);
     spin_unlock(&guesses.lock);
 }

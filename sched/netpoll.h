@@ -41,7 +41,7 @@ struct fd_ticket netpoll_ticket(int fd, enum direction direction);
  * the descriptor cannot be polled, as a regular file cannot; -EBADF after gmp_close(). */
 int netpoll_wait(struct fd_ticket *ticket, int64_t deadline);
 /* The same for a reader that has made no attempt, on a guess that nothing has come; this makes no system
- * call. Returns 1 if the next two polls, or one that finds nothing, bring no news, so that it should try
+ * call. Returns 1 if the next few polls, or one that finds nothing, bring no news, so that it should try
  * after all. */
 int netpoll_wait_on_guess(struct fd_ticket *ticket, int64_t deadline);
 /* Fails the waits on a descriptor that is being closed. */
