@@ -64,7 +64,7 @@ int gmp_waitgroup_wait_until(gmp_waitgroup *wg, int64_t deadline)
 {
     _Atomic uint32_t *word = as_atomic(&wg->state);
 
-    for (uint32_t state; (state = load_acquire(word)) >= ONE;) {
+    for (uint32_t state; (state = atomic_load(word)) >= ONE;) {
         if (!(state & AWAITED) && !atomic_compare_exchange_weak(word, &state, state | AWAITED))
             continue;
 
@@ -133,11 +133,25 @@ int gmp_cond_broadcast(gmp_cond *c)
     return notify(c, SIZE_MAX);
 }
 
-/* Readers pass through `turn`; a writer keeps it, and waits for those inside to leave. */
+/* A mutex that is free holds only its last user's serial. Another group has to lock it, to be noted. */
+FAST_PATH bool turn_is_free(gmp_rwlock *l)
+{
+    return atomic_load(as_atomic(&l->turn.state)) == group_serial_of(arch_current_m());
+}
+
+/* A writer takes `turn` and then waits for the readers to leave. A reader counts itself and then looks at
+ * `turn`, so one of them sees the other; if it is taken, the reader queues for it too. */
 int gmp_rwlock_read_lock_until(gmp_rwlock *l, int64_t deadline)
 {
-    int r = gmp_mutex_lock_until(&l->turn, deadline);
+    const struct m *m = arch_current_m();
 
+    if (likely(m && !load_relaxed(&m->attention) && turn_is_free(l) && waitgroup_add(&l->readers, 1) == 0)) {
+        if (likely(turn_is_free(l)))
+            return 0;
+        gmp_waitgroup_done(&l->readers);
+    }
+
+    int r = gmp_mutex_lock_until(&l->turn, deadline);
     if (r < 0)
         return r;
     r = gmp_waitgroup_add(&l->readers, 1);

@@ -238,6 +238,28 @@ static void test_readers_never_see_half_a_write(void)
     CHECK_EQ(copy, 500);
 }
 
+/* With no yield, readers that skip the queue race with writers that have just taken their turn. */
+static void read_or_write_briskly(long i)
+{
+    static atomic_int readers, writers;
+
+    for (long round = 0; round < shrunk(100000); round++) {
+        bool writing = (round + i) % 8 == 0;
+
+        CHECK_OK(writing ? gmp_rwlock_write_lock(&rwlock) : gmp_rwlock_read_lock(&rwlock));
+        ++*(writing ? &writers : &readers);
+        CHECK(writing ? writers == 1 && readers == 0 : writers == 0);
+        --*(writing ? &writers : &readers);
+        CHECK_OK(writing ? gmp_rwlock_write_unlock(&rwlock) : gmp_rwlock_read_unlock(&rwlock));
+    }
+}
+
+static void test_readers_and_writers_that_race_exclude_each_other(void)
+{
+    fan_out(4, read_or_write_briskly);
+    join();
+}
+
 static void test_readers_share_and_a_timed_out_writer_leaves_no_trace(void)
 {
     CHECK_OK(gmp_rwlock_read_lock(&rwlock));
@@ -295,6 +317,7 @@ int main(int argc, char **argv)
         SCENARIO(test_no_signal_is_lost),
         SCENARIO(test_condition_timeout_returns_with_the_mutex_held),
         SCENARIO(test_readers_never_see_half_a_write),
+        SCENARIO(test_readers_and_writers_that_race_exclude_each_other),
         SCENARIO(test_readers_share_and_a_timed_out_writer_leaves_no_trace),
         SCENARIO(test_waiting_writer_holds_back_new_readers),
         SCENARIO(test_once_runs_once_and_everyone_waits_for_it),
