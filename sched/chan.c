@@ -13,12 +13,14 @@ gmp_chan *gmp_chan_new(size_t elem_size, size_t capacity)
 
     /* Not inside the runtime, so this is the caller's own call to malloc. */
     gmp_chan *c = malloc(sizeof *c + bytes);
-    if (c)
-        *c = (gmp_chan){.user = group_serial_of(arch_current_m()),
-                        .elem_size = elem_size,
-                        .size = elem_size ? bytes : capacity,
-                        .receivers.tail = &c->receivers.head,
-                        .senders.tail = &c->senders.head};
+    if (!c)
+        return NULL;
+    explicit_bzero(c, sizeof *c); /* gcc's inline `rep stos` takes longer than malloc() */
+    c->user = group_serial_of(arch_current_m());
+    c->elem_size = elem_size;
+    c->size = elem_size ? bytes : capacity;
+    c->receivers.tail = &c->receivers.head;
+    c->senders.tail = &c->senders.head;
     return c;
 }
 

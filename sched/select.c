@@ -76,22 +76,25 @@ static int by_channel(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+/* In the order of their channels. A few are put in place as they come, which is faster than qsort(). */
 static size_t list_entries(const gmp_case *cases, size_t n, struct entry *entries)
 {
     size_t count = 0;
-    bool sorted = true;
 
     for (size_t i = 0; i < n; i++) {
         if (!cases[i].chan)
             continue;
-        entries[count] = (struct entry){.waiter.elem = cases[i].elem,
-                                        .chan = cases[i].chan,
-                                        .index = i,
-                                        .sending = cases[i].op == GMP_SEND};
-        sorted = sorted && (count == 0 || by_channel(&entries[count - 1], &entries[count]) <= 0);
-        count++;
+
+        size_t at = count++;
+        for (; n <= CASES_ON_STACK && at > 0 && (uintptr_t)entries[at - 1].chan > (uintptr_t)cases[i].chan;
+             at--)
+            entries[at] = entries[at - 1];
+        entries[at] = (struct entry){.waiter.elem = cases[i].elem,
+                                     .chan = cases[i].chan,
+                                     .index = i,
+                                     .sending = cases[i].op == GMP_SEND};
     }
-    if (!sorted)
+    if (n > CASES_ON_STACK)
         qsort(entries, count, sizeof *entries, by_channel);
     return count;
 }
