@@ -136,6 +136,14 @@ static void test_partly_cached_file_is_read_without_a_short_count(void)
     CHECK_OK(posix_fadvise(fd, LARGE / 2, 0, POSIX_FADV_DONTNEED));
     CHECK_EQ(gmp_pread(fd, seen, LARGE, 0), LARGE);
     CHECK(memcmp(seen, written, LARGE) == 0);
+
+    /* The count up to the end of the cache is then no whole number of blocks. */
+    CHECK_OK(posix_fadvise(fd, LARGE / 2, 0, POSIX_FADV_DONTNEED));
+    CHECK_EQ(lseek(fd, 7, SEEK_SET), 7);
+    CHECK_EQ(gmp_read(fd, seen, LARGE), LARGE - 7);
+    CHECK(memcmp(seen, written + 7, LARGE - 7) == 0);
+    CHECK_OK(posix_fadvise(fd, LARGE / 2, 0, POSIX_FADV_DONTNEED));
+    CHECK_EQ(gmp_pread(fd, seen, LARGE, 7), LARGE - 7);
 }
 
 static void open_relative(void *arg)

@@ -107,6 +107,47 @@ static void test_cancel_ends_every_kind_of_wait_in_inner_groups_too(void)
     CHECK(!gmp_cancelled());
 }
 
+static void wait_on_silence(void *arg)
+{
+    (void)arg;
+    CHECK_EQ(gmp_chan_recv(silent, NULL), -ECANCELED);
+    counter++;
+}
+
+static void start_three_waits(void *cancel_itself)
+{
+    CHECK_OK(gmp_go(wait_on_silence, NULL));
+    CHECK_OK(gmp_go(wait_on_silence, NULL));
+    if (cancel_itself) {
+        gmp_yield();
+        CHECK_OK(gmp_group_cancel(gmp_group_self()));
+    }
+    wait_on_silence(NULL);
+}
+
+static void cancel_at_any_moment(long i)
+{
+    uint64_t random = (uint64_t)i + 1;
+
+    for (long round = 0; round < shrunk(1000); round++) {
+        gmp_group *group = start_group(NULL, start_three_waits, round % 4 ? NULL : &counter);
+
+        for (uint64_t yields = next_random(&random) % 4; yields > 0; yields--)
+            gmp_yield();
+        if (round % 4)
+            CHECK_OK(gmp_group_cancel(group));
+        CHECK_EQ(finish_group(group), -ECANCELED);
+    }
+}
+
+static void test_cancel_reaches_goroutines_that_are_just_starting_to_wait(void)
+{
+    silent = long_chan(0);
+    fan_out(8, cancel_at_any_moment);
+    join();
+    CHECK_EQ(counter, 8 * shrunk(1000) * 3);
+}
+
 static void test_deadline_cancels_the_group(void)
 {
     gmp_group_options options = {.deadline = SOON, .data = &counter, .on_end = count_end};
@@ -450,6 +491,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         SCENARIO(test_group_ends_after_its_goroutines_inner_groups_and_callback),
         SCENARIO(test_cancel_ends_every_kind_of_wait_in_inner_groups_too),
+        SCENARIO(test_cancel_reaches_goroutines_that_are_just_starting_to_wait),
         SCENARIO(test_deadline_cancels_the_group),
         SCENARIO(test_deadline_reaches_a_goroutine_that_never_waits),
         SCENARIO(test_cancelled_group_starts_no_io_and_only_detached_groups_escape),
