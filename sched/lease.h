@@ -33,8 +33,11 @@ FAST_PATH struct m *runtime_enter_to_wait(void)
 {
     struct m *m = arch_current_m();
 
-    if (likely(m) && unlikely(runtime_mark_entry(m)))
+    if (unlikely(!m))
+        return NULL;
+    if (unlikely(runtime_mark_entry(m)))
         m = lease_attend_or_yield(m);
+    counter_bump(&m->calls);
     return m;
 }
 

@@ -10,8 +10,13 @@ void *sysmon_main(void *unused);
 /* pace.c, for sysmon. Reads clocks, with no lock held. */
 void pace_reset(void);
 void pace_measure(void);
-/* Sets sched.allowed, under sched.lock. */
+/* Sets sched.paced, under sched.lock. */
 void pace_apply(void);
+
+/* crowd.c, for sysmon. */
+void crowd_reset(void);
+/* Sets sched.allowed, under sched.lock, once the Ps' time has been charged. */
+void crowd_apply(void);
 
 /* janitor.c. These need sched.lock, and release it meanwhile. */
 void janitor_read_limits(void);

@@ -67,7 +67,7 @@ static int ps_to_allow(double rate, int most)
     int allowed = most - 1 - (int)(-bucket.tokens / DEBT_PER_P);
     if (allowed > 0 || rate >= 1)
         return allowed > 0 ? allowed : 1;
-    if (sched.allowed > 0)
+    if (sched.paced > 0)
         bucket.all_resting_since = sched.now;
     if ((double)(sched.now - bucket.all_resting_since) * rate < (double)(2 * max_debt))
         return 0;
@@ -83,10 +83,10 @@ void pace_apply(void)
 
     if (most > procs)
         most = procs;
-    if (sched.allowed < most && load_relaxed(&sched.groups_queued))
-        sched.rested_ns += (most - sched.allowed) * (sched.now - bucket.charged_at);
+    if (sched.paced < most && load_relaxed(&sched.groups_queued))
+        sched.rested_ns += (most - sched.paced) * (sched.now - bucket.charged_at);
 
-    sched.allowed = bucket.pacing && sched.paced_to > 0 ? ps_to_allow(rate_for(sched.paced_to), most) : procs;
+    sched.paced = bucket.pacing && sched.paced_to > 0 ? ps_to_allow(rate_for(sched.paced_to), most) : procs;
     bucket.charged = bucket.pacing ? bucket.used : 0;
     bucket.charged_at = sched.now;
     bucket.pacing = sched.paced_to > 0;

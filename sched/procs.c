@@ -157,7 +157,7 @@ void procs_resize(void)
     if (procs == load_relaxed(&sched.procs) && paced_to == sched.paced_to)
         return;
     sched.paced_to = paced_to;
-    sched.allowed = procs;
+    sched.allowed = sched.paced = procs;
     store_relaxed(&sched.procs, procs);
 
     sched.idle_ps = NULL;

@@ -42,18 +42,22 @@ struct m *g_requeue(struct m *m, enum queue queue)
     return g_switch(m, g, NULL);
 }
 
-void g_ready_in_group(struct g *g)
+/* Needs sched.lock, and p_wake() afterwards. A prompt goroutine may borrow a P that is kept idle: right for
+ * an event, but not for the very signals that made the Ps crowd each other. */
+static void ready_in_group(const struct m *m, struct g *g)
 {
+    bool chatter = m && sched.allowed < sched.paced;
+
     if (g->pinned)
         lease_ready_pinned(g);
     else
-        share_enqueue(g, load_relaxed(&g->heavy) ? QUEUE_READY : QUEUE_PROMPT);
+        share_enqueue(g, load_relaxed(&g->heavy) || chatter ? QUEUE_READY : QUEUE_PROMPT);
 }
 
-void g_ready_far(struct g *g)
+void g_ready_far(const struct m *m, struct g *g)
 {
     sched_lock();
-    g_ready_in_group(g);
+    ready_in_group(m, g);
     p_wake();
     sched_unlock();
 }
@@ -77,7 +81,7 @@ void g_ready_all(struct m *m, struct glist *gs)
     while (far.head) {
         sched_lock();
         for (uint32_t i = 0; i < RUNQ_CAP && far.head; i++)
-            g_ready_in_group(glist_pop(&far));
+            ready_in_group(m, glist_pop(&far));
         p_wake();
         sched_unlock();
     }

@@ -34,6 +34,23 @@ FAST_PATH void p_push_next(struct p *p, struct g *g)
         p_push(p, displaced);
 }
 
+/* Of thousands of goroutines, each has left the caches and the TLB by its next turn. */
+FAST_PATH void p_warm_up_next(const struct p *p)
+{
+    uint32_t head = (uint32_t)load_relaxed(&p->runq.head);
+
+    if (load_relaxed(&p->runq.tail) - head <= 4)
+        return;
+
+    const char *sp = load_relaxed(&runq_at(&p->runq, head + 2)->sp);
+    __builtin_prefetch(runq_at(&p->runq, head + 4), 1);
+    if (sp) {
+        __builtin_prefetch(sp, 1);
+        __builtin_prefetch(sp + 64, 1);
+        __builtin_prefetch(sp + 128, 1);
+    }
+}
+
 FAST_PATH struct g *p_pop(struct p *p)
 {
     struct g *g;
@@ -43,6 +60,7 @@ FAST_PATH struct g *p_pop(struct p *p)
         p->runnext_streak++;
         return g;
     }
+    p_warm_up_next(p);
     return runq_pop(&p->runq);
 }
 
@@ -150,9 +168,7 @@ FAST_PATH struct m *g_switch(struct m *m, struct g *g, struct g *next)
 /* Has g0 choose afresh, with the running goroutine among the candidates. */
 struct m *g_requeue(struct m *m, enum queue queue);
 
-/* Needs sched.lock, and p_wake() afterwards. */
-void g_ready_in_group(struct g *g);
-void g_ready_far(struct g *g);
+void g_ready_far(const struct m *m, struct g *g);
 
 FAST_PATH bool g_is_local(const struct m *m, const struct g *g)
 {
@@ -163,7 +179,7 @@ FAST_PATH bool g_is_local(const struct m *m, const struct g *g)
 FAST_PATH void g_ready(struct m *m, struct g *g)
 {
     if (unlikely(!g_is_local(m, g))) {
-        g_ready_far(g);
+        g_ready_far(m, g);
         return;
     }
     g_mark_runnable(m->p, g);

@@ -151,9 +151,9 @@ struct gmp_group {
     _Atomic size_t queued; /* in all of them */
     unsigned weight;
     unsigned batch_halvings; /* grows while Ps leave with their batches unfinished */
-    int64_t virtual_time; /* CPU used, divided by weight */
-    uint64_t arrival;     /* breaks ties, oldest first */
-    size_t heap_index;    /* from 1; 0 if not in the heap */
+    int64_t virtual_time;    /* CPU used, divided by weight */
+    uint64_t arrival;        /* breaks ties, oldest first */
+    size_t heap_index;       /* from 1; 0 if not in the heap */
     gmp_group *next_stalled;
     bool stalled; /* has work that lacks threads or stacks */
     bool active;  /* served or in the heap */
@@ -220,6 +220,7 @@ struct p {
     bool serving_long_runner;
     int64_t live_at_attach; /* spawns - exits then */
     int64_t slice_start, charged_at, busy_ns;
+    uint64_t calls, m_calls_charged; /* what its Ms' counts rose by while they served here */
     int64_t unyield_ns;
     /* What a preempted goroutine had run before it got this P. It counts while `switches` stays at the mark.
      */
@@ -240,6 +241,7 @@ enum {
 struct m {
     _Atomic bool in_runtime; /* while set, the P cannot be taken and SIGURG does nothing */
     _Atomic uint32_t attention;
+    counter calls; /* that can wait */
     struct p *p;
     struct g *_Atomic curg;
     gmp_group *group; /* curg's, and its serial, without the loads in between */
@@ -312,7 +314,9 @@ struct sched {
     int idle_p_count;
     int owned;   /* Ps with an M */
     int serving; /* Ps with a group */
-    int allowed; /* how many may serve: `procs`, or fewer while pacing rests some */
+    int allowed; /* how many may serve: `procs`, less those that pacing rests or that would only crowd the
+                    rest */
+    int paced;   /* the same for pacing alone */
 
     struct m *ms, *idle_ms, *exited_ms;
     struct m *napper; /* a spinning M that dozes */

@@ -355,6 +355,7 @@ void share_attach(struct p *p, gmp_group *group, enum queue queue)
     p->serving_long_runner = queue == QUEUE_SPENT || queue == QUEUE_HELD;
     p->live_at_attach = spawned_less_exited(p);
     p->slice_start = p->charged_at = sched.now;
+    p->m_calls_charged = load_relaxed(&load_relaxed(&p->m)->calls);
     p->diving = false;
     refresh(group);
 }
@@ -369,7 +370,10 @@ void share_charge(struct p *p)
     gmp_group *group = p->group;
     int64_t used = sched.now - p->charged_at;
     int64_t virtual_slice = SLICE * GMP_DEFAULT_WEIGHT / group->weight;
+    uint64_t m_calls = load_relaxed(&load_relaxed(&p->m)->calls);
 
+    p->calls += m_calls - p->m_calls_charged;
+    p->m_calls_charged = m_calls;
     p->charged_at = sched.now;
     p->busy_ns += used;
     group->cpu_ns += used;

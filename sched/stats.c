@@ -66,7 +66,7 @@ RACY_READER static void name_goroutine(const struct m *m, uint64_t *ret_id, uint
 static void read_p(gmp_p_stats *out, const struct p *p)
 {
     const struct m *m = load_relaxed(&p->m);
-    bool resting = sched.serving >= sched.allowed;
+    bool resting = sched.serving >= sched.paced;
 
     *out = (gmp_p_stats){.state = resting ? GMP_P_STOPPED : GMP_P_IDLE,
                          .runqueue = p_backlog(p),

@@ -247,9 +247,6 @@ static void police_all(void)
 {
     int excess = sched.serving - sched.allowed;
 
-    FOR_EACH_P(p)
-    if (p->group)
-        share_charge(p);
     for (int id = load_relaxed(&sched.procs_used) - 1; id >= 0; id--) {
         struct p *p = &all_ps[id];
         struct watch *watch = current_watch(p);
@@ -309,7 +306,11 @@ static int64_t look(void)
     int64_t next_timer = wake_neglected(now);
     sched_lock();
     sched.spinning_ns += (sched_spinning() - (sched.napper != NULL)) * (since_last > 0 ? since_last : 0);
+    FOR_EACH_P(p)
+    if (p->group)
+        share_charge(p);
     pace_apply();
+    crowd_apply();
     police_all();
     if (last_p_is_stopping()) {
         sched.sysmon_asleep = true; /* so that the P's release rings */
@@ -341,6 +342,7 @@ void *sysmon_main(__attribute__((unused)) void *unused)
     ask_for_prompt_wakeups();
     memset(watches, 0, (size_t)load_relaxed(&sched.procs_used) * sizeof *watches);
     pace_reset();
+    crowd_reset();
     for (bool stopping = false; !stopping;) {
         int64_t next = look();
 

@@ -1,0 +1,101 @@
+/* The policy for crowded Ps, on simulated programs whose speed with each number of Ps is known. */
+#include "sched/crowd_policy.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+enum { LOOKS = 5000, LOOK = 1000000, CALLS = 10000 };
+
+/* Speed rises with each P up to `best`, and falls after it. */
+static uint64_t calls_with(int ps, int best)
+{
+    return (uint64_t)(ps <= best ? CALLS * ps : CALLS * best * best / ps);
+}
+
+static uint64_t look(struct crowd *crowd, int most, int best)
+{
+    int ps = crowd->limit ? crowd->limit : most;
+    struct crowd_sample sample = {
+        .elapsed = LOOK, .calls = calls_with(ps, best), .ps = ps, .most = most, .chatter = true};
+
+    assert_in_range(ps, 1, most);
+    crowd_update(crowd, &sample);
+    return sample.calls;
+}
+
+static uint64_t percent_of_best(struct crowd *crowd, int most, int best)
+{
+    uint64_t calls = 0;
+
+    for (int i = 0; i < LOOKS; i++)
+        calls += look(crowd, most, best);
+    return calls * 100 / (LOOKS * calls_with(best, best));
+}
+
+static void compute(struct crowd *crowd)
+{
+    crowd_update(crowd, &(struct crowd_sample){.elapsed = LOOK, .ps = 1, .most = 2});
+}
+
+static void test_finds_the_best_number_of_ps(void **state)
+{
+    (void)state;
+    for (int most = 1; most <= 64; most *= 2)
+        for (int best = 1; best <= most; best *= 2)
+            assert_in_range(percent_of_best(&(struct crowd){0}, most, best), 98, 100);
+    assert_in_range(percent_of_best(&(struct crowd){0}, 3, 3), 98, 100);
+    assert_in_range(percent_of_best(&(struct crowd){0}, 6, 3), 98, 100);
+}
+
+static void test_follows_a_program_that_changes(void **state)
+{
+    static const int bests[] = {1, 16, 4, 2, 16, 1};
+    struct crowd crowd = {0};
+
+    (void)state;
+    for (size_t i = 0; i < sizeof bests / sizeof *bests; i++)
+        assert_in_range(percent_of_best(&crowd, 16, bests[i]), 85, 100);
+}
+
+static void test_other_work_lifts_the_limit_at_once(void **state)
+{
+    (void)state;
+    for (int looks = 1; looks < 600; looks++) {
+        struct crowd crowd = {0};
+
+        for (int i = 0; i < looks; i++)
+            look(&crowd, 2, 1);
+        compute(&crowd);
+        assert_int_equal(crowd.limit, 0);
+    }
+}
+
+static void test_short_spells_of_chatter_rarely_delay_other_work(void **state)
+{
+    struct crowd crowd = {0};
+    int delayed = 0;
+
+    (void)state;
+    for (int spell = 0; spell < 100; spell++) {
+        for (int i = 0; i < 10; i++)
+            look(&crowd, 2, 1);
+        delayed += crowd.limit != 0;
+        compute(&crowd);
+    }
+    assert_int_equal(delayed, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_finds_the_best_number_of_ps),
+        cmocka_unit_test(test_follows_a_program_that_changes),
+        cmocka_unit_test(test_other_work_lifts_the_limit_at_once),
+        cmocka_unit_test(test_short_spells_of_chatter_rarely_delay_other_work),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
