@@ -2,6 +2,9 @@
  *
  * Each call first tries a way that cannot block. If that fails, a descriptor that can be polled waits in the
  * netpoller, and any other makes a blocking call.
+ *
+ * After a system call the processor mispredicts the return from every open frame, so the usual paths are
+ * inline.
  */
 #include "sched/io.h"
 
@@ -27,17 +30,6 @@ struct request {
     mode_t mode;
     ssize_t result;
 };
-
-int io_begin(void)
-{
-    struct m *m = runtime_enter_to_wait();
-    bool cancelled = m_is_cancelled(m);
-
-    runtime_leave(m);
-    if (!m)
-        return MISUSE(-EPERM, "a gmp_ IO call was made outside a goroutine");
-    return cancelled ? -ECANCELED : 0;
-}
 
 static enum fd_hint hint_of(int fd)
 {
@@ -172,7 +164,7 @@ static ssize_t finish_short_read(struct request request, ssize_t done)
 
 /* What was opened by name may be a pipe, and after a plain close() the number may be a socket's. A blocking
  * call on those could wait for ever, so make sure first. */
-static enum fd_hint checked_hint(const struct request *request, enum direction direction)
+FAST_PATH enum fd_hint checked_hint(const struct request *request, enum direction direction)
 {
     enum fd_hint hint = hint_of(request->fd);
     bool is_file = hint != FD_SOCKET && hint != FD_UNKNOWN;
@@ -186,7 +178,7 @@ static enum fd_hint checked_hint(const struct request *request, enum direction d
 }
 
 /* -EAGAIN if the descriptor is not ready, or is a file that has to block. */
-static ssize_t attempt(struct request *request, enum direction direction)
+FAST_PATH ssize_t attempt(struct request *request, enum direction direction)
 {
     void (*blocking)(void *) = direction == FOR_READING ? do_read : do_write;
     enum fd_hint hint = checked_hint(request, direction);
@@ -214,7 +206,7 @@ static ssize_t attempt(struct request *request, enum direction direction)
 
 /* Right after a request, a read finds nothing, and so wastes two system calls. If it did last time, and no
  * edge has come since, wait first. Returns 1 if a wait has not shown whether that was right. */
-static int wait_for_likely_reply(struct fd_state *state, struct fd_ticket *ticket, int64_t deadline)
+FAST_PATH int wait_for_likely_reply(struct fd_state *state, struct fd_ticket *ticket, int64_t deadline)
 {
     /* A deadline could pass before the attempt, with data there all along. */
     bool likely_empty = load_relaxed(&state->replies_are_late) && deadline == GMP_FOREVER &&
@@ -223,7 +215,7 @@ static int wait_for_likely_reply(struct fd_state *state, struct fd_ticket *ticke
     return likely_empty ? netpoll_wait_on_guess(ticket, deadline) : 1;
 }
 
-static ssize_t transfer_some(struct request *request, enum direction direction, int64_t deadline)
+FAST_PATH ssize_t transfer_some(struct request *request, enum direction direction, int64_t deadline)
 {
     ssize_t r = io_begin();
 
@@ -255,8 +247,9 @@ static ssize_t transfer_some(struct request *request, enum direction direction, 
 }
 
 /* Like a blocking write(), it returns early only on an error, and then counts what it wrote. */
-static ssize_t write_fully(struct request request, int64_t deadline)
+FAST_PATH ssize_t write_fully(int fd, const void *buf, size_t size, off_t offset, int64_t deadline)
 {
+    struct request request = {.fd = fd, .buf = (char *)buf, .size = size, .offset = offset};
     ssize_t done = 0;
     ssize_t r;
 
@@ -270,11 +263,16 @@ static ssize_t write_fully(struct request request, int64_t deadline)
     return done > 0 ? done : r;
 }
 
-ssize_t gmp_read_until(int fd, void *buf, size_t size, int64_t deadline)
+FAST_PATH ssize_t read_some(int fd, void *buf, size_t size, off_t offset, int64_t deadline)
 {
-    struct request request = {.fd = fd, .buf = buf, .size = size, .offset = CURRENT_POSITION};
+    struct request request = {.fd = fd, .buf = buf, .size = size, .offset = offset};
 
     return transfer_some(&request, FOR_READING, deadline);
+}
+
+ssize_t gmp_read_until(int fd, void *buf, size_t size, int64_t deadline)
+{
+    return read_some(fd, buf, size, CURRENT_POSITION, deadline);
 }
 
 ssize_t gmp_read(int fd, void *buf, size_t size)
@@ -284,16 +282,12 @@ ssize_t gmp_read(int fd, void *buf, size_t size)
 
 ssize_t gmp_pread(int fd, void *buf, size_t size, off_t offset)
 {
-    struct request request = {.fd = fd, .buf = buf, .size = size, .offset = offset};
-
-    return offset < 0 ? -EINVAL : transfer_some(&request, FOR_READING, GMP_FOREVER);
+    return offset < 0 ? -EINVAL : read_some(fd, buf, size, offset, GMP_FOREVER);
 }
 
 ssize_t gmp_write_until(int fd, const void *buf, size_t size, int64_t deadline)
 {
-    struct request request = {.fd = fd, .buf = (char *)buf, .size = size, .offset = CURRENT_POSITION};
-
-    return write_fully(request, deadline);
+    return write_fully(fd, buf, size, CURRENT_POSITION, deadline);
 }
 
 ssize_t gmp_write(int fd, const void *buf, size_t size)
@@ -303,9 +297,7 @@ ssize_t gmp_write(int fd, const void *buf, size_t size)
 
 ssize_t gmp_pwrite(int fd, const void *buf, size_t size, off_t offset)
 {
-    struct request request = {.fd = fd, .buf = (char *)buf, .size = size, .offset = offset};
-
-    return offset < 0 ? -EINVAL : write_fully(request, GMP_FOREVER);
+    return offset < 0 ? -EINVAL : write_fully(fd, buf, size, offset, GMP_FOREVER);
 }
 
 ssize_t gmp_read_full(int fd, void *buf, size_t size)
@@ -313,7 +305,7 @@ ssize_t gmp_read_full(int fd, void *buf, size_t size)
     size_t done = 0;
 
     for (ssize_t r = 1; r > 0 && done < size; done += (size_t)r)
-        if ((r = gmp_read(fd, (char *)buf + done, size - done)) < 0)
+        if ((r = read_some(fd, (char *)buf + done, size - done, CURRENT_POSITION, GMP_FOREVER)) < 0)
             return r;
     return (ssize_t)done;
 }
@@ -321,7 +313,7 @@ ssize_t gmp_read_full(int fd, void *buf, size_t size)
 int gmp_write_all(int fd, const void *buf, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t r = gmp_write(fd, (const char *)buf + done, size - done);
+        ssize_t r = write_fully(fd, (const char *)buf + done, size - done, CURRENT_POSITION, GMP_FOREVER);
 
         if (r <= 0)
             return r < 0 ? (int)r : -EIO;

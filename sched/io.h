@@ -2,11 +2,21 @@
 #pragma once
 
 #include "sched/netpoll.h"
+#include "sched/wait.h"
 
 #include <sys/types.h>
 
 /* Begins an IO call: gives way if asked to, and returns -EPERM outside a goroutine or -ECANCELED. */
-int io_begin(void);
+FAST_PATH int io_begin(void)
+{
+    struct m *m = runtime_enter_to_wait();
+    bool cancelled = m_is_cancelled(m);
+
+    runtime_leave(m);
+    if (!m)
+        return MISUSE(-EPERM, "a gmp_ IO call was made outside a goroutine");
+    return cancelled ? -ECANCELED : 0;
+}
 
 static inline ssize_t result_or_errno(ssize_t result)
 {

@@ -68,7 +68,7 @@ struct fd_ticket netpoll_ticket(int fd, enum direction direction)
                               .edges = load_acquire(&state->edges[direction])};
 }
 
-static int await_edge(struct fd_ticket *ticket, int64_t deadline)
+FAST_PATH int await_edge(struct fd_ticket *ticket, int64_t deadline)
 {
     struct fd_state *state = netpoll_state(ticket->fd);
 
