@@ -8,6 +8,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
 
 enum { MAX_KILL_PASSES = 100 };
 
@@ -112,6 +114,29 @@ void processes_kill_all(process_filter_fn *filter, const void *context)
 {
     for (int pass = 0; pass < MAX_KILL_PASSES && processes_signal(filter, context, SIGKILL) > 0; pass++)
         poll(NULL, 0, 1);
+}
+
+/* A random soft RLIMIT_LOCKS, which Linux passes on but has not enforced since 2.4. 0 for none. A subreaper
+ * would need no brand, but could not tell the orphans that it must reap from children that a job waits for.
+ */
+static rlim_t brand;
+
+void processes_brand(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_LOCKS, &limit) < 0 || getrandom(&limit.rlim_cur, sizeof limit.rlim_cur, 0) < 0)
+        return;
+    limit.rlim_cur = limit.rlim_cur >> 2 | (rlim_t)1 << 62;
+    if (setrlimit(RLIMIT_LOCKS, &limit) == 0)
+        brand = limit.rlim_cur;
+}
+
+bool process_has_own_brand(const struct process *process)
+{
+    struct rlimit limit;
+
+    return brand != 0 && prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit.rlim_cur == brand;
 }
 
 const char *signal_describe(int signal, char *text, size_t size)

@@ -23,5 +23,10 @@ size_t processes_signal(process_filter_fn *filter, const void *context, int sign
 /* Kills until none is left, since each pass can uncover orphans; gives up on those stuck in the kernel. */
 void processes_kill_all(process_filter_fn *filter, const void *context);
 
+/* Gives this process and all that it starts a brand which outlasts exec, setsid, an emptied environment and
+ * the death of their parents. Not for signal handlers. */
+void processes_brand(void);
+bool process_has_own_brand(const struct process *process);
+
 /* Writes, for example, "SIGSEGV (Segmentation fault)". Not for signal handlers. */
 const char *signal_describe(int signal, char *text, size_t size);

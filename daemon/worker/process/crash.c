@@ -41,7 +41,7 @@ static _Noreturn void end_process(int exit_code)
 static bool is_descendant(const struct process *process, const void *context)
 {
     (void)context;
-    return process->session == worker || process->parent == worker;
+    return process->session == worker || process->parent == worker || process_has_own_brand(process);
 }
 
 void worker_exit(int exit_code)
@@ -304,6 +304,7 @@ void crash_watch(struct crash_record *shared_record, pid_t parent)
     worker = getpid();
     supervisor = parent;
     record = shared_record;
+    processes_brand();
     libc_exit = (void (*)(int))dlsym(RTLD_NEXT, "exit");
     abort_message = dlsym(RTLD_DEFAULT, "__abort_msg");
     backtrace(&frame, 1); /* its first call loads the unwinder */

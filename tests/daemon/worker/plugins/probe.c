@@ -189,23 +189,34 @@ static int shell(gmpd_job *job, int argc, char **argv)
 }
 GMPD_PLUGIN("shell", shell);
 
-/* Prints the pid of a grandchild that it leaves running, in a session of its own. */
+/* Prints the pid of a grandchild that it leaves running, in a session of its own. Given "orphan", the child
+ * between them has exited; given "exec", the grandchild has also become a program with no environment. */
 static int spawn(gmpd_job *job, int argc, char **argv)
 {
     int ends[2];
     pid_t pid = 0;
 
-    (void)argc, (void)argv;
-    if (pipe(ends) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return 1;
-    if (fork() == 0) {
+
+    bool orphan = argc > 1, executes = orphan && strcmp(argv[1], "exec") == 0;
+    pid_t child = fork();
+    if (child == 0) {
         if (fork() == 0 && (pid = setsid()) > 0 && write(ends[1], &pid, sizeof pid) < 0)
             _exit(1);
+        if (orphan && pid == 0)
+            _exit(0);
+        if (executes)
+            execle("/bin/sleep", "sleep", "100", NULL, (char *[]){NULL});
+        close(ends[1]);
         for (;;)
             pause();
     }
-    if (read(ends[0], &pid, sizeof pid) < 0)
-        return 1;
+    close(ends[1]);
+    while (read(ends[0], &pid, sizeof pid) > 0)
+        continue;
+    if (orphan)
+        waitpid(child, NULL, 0);
     gmpd_printf(job, "%d\n", pid);
     return gmp_sleep(3600 * GMP_SECOND);
 }
