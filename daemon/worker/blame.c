@@ -42,12 +42,22 @@ static void read_record(const struct worker *worker, struct death *death)
     }
 }
 
+static const struct execution *first_overdue(const struct worker *worker)
+{
+    EACH_EXECUTION (execution, &worker->child) {
+        if (execution->overdue)
+            return execution;
+    }
+    return NULL;
+}
+
 static void log_death(const struct worker *worker, const struct death *death, bool recorded,
                       const char *cause)
 {
     int pid = (int)worker->child.pid;
     int frames_size = death->frames_size > 0 ? (int)death->frames_size - 1 : 0;
     const char *separator = frames_size > 0 ? "\n" : "";
+    const struct execution *overdue = first_overdue(worker);
 
     if (death->culprit)
         log_write(LOG_ERR, &(struct log_fields){.job_id = death->culprit->id},
@@ -58,6 +68,11 @@ static void log_death(const struct worker *worker, const struct death *death, bo
                   death->cause, separator, frames_size, death->frames);
     else if (!worker->child.doomed && worker->ready)
         log_error("worker %d %s", pid, cause);
+    else if (worker->child.doomed && overdue && pid > 0)
+        log_write(LOG_WARNING, &(struct log_fields){.job_id = overdue->id},
+                  "worker %d was killed, because job %" PRId64
+                  " had been told to stop and no end was reported",
+                  pid, overdue->id);
 }
 
 static void send_backtrace(struct execution *execution, const struct death *death)

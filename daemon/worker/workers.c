@@ -3,6 +3,7 @@
 #include "daemon/worker/worker.h"
 #include "systemd/log.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <sys/mman.h>
 
@@ -109,6 +110,7 @@ static void renew_current(struct executor *executor)
     replace_current(executor, executor->stopping ? NULL : worker_new(executor, executor->plugins));
 }
 
+/* Only the worker can tell a job that runs on from one that it has yet to start, or to report. */
 static void on_stacks(void *context, int status, const void *data, size_t size)
 {
     static const char heading[] = "still running after it was told to stop:\n";
@@ -119,6 +121,9 @@ static void on_stacks(void *context, int status, const void *data, size_t size)
     message_take(&reply, &id, sizeof id);
     EACH_EXECUTION (execution, &worker->child) {
         if (status == 0 && reply.size > 0 && execution->id == id) {
+            log_write(LOG_WARNING, &(struct log_fields){.job_id = id},
+                      "job %" PRId64 " is still running after it was told to stop, so worker %d is replaced",
+                      id, (int)worker->child.pid);
             execution_output(execution, EXECUTION_STDERR, heading, sizeof heading - 1);
             execution_output(execution, EXECUTION_STDERR, reply.data, reply.size);
         }
@@ -132,8 +137,6 @@ static void overdue(struct child *child, struct execution *execution)
     if (executor_request(child->executor, child->pid, "stacks", &execution->id, sizeof execution->id,
                          on_stacks, child) == 0)
         ((struct worker *)child)->stacks_awaited++;
-    if (child->pid > 0 && !child->doomed)
-        log_warning("a cancelled job is still running in worker %d, which will be replaced", (int)child->pid);
     if ((struct worker *)child == child->executor->current)
         renew_current(child->executor);
     else
