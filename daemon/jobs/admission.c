@@ -1,6 +1,7 @@
 /* admission.c: slots, the CPU budget of commands, and memory. */
 #include "daemon/jobs/admission.h"
 
+#include "daemon/jobs/machine.h"
 #include "daemon/jobs/policy.h"
 
 #include <limits.h>
@@ -10,6 +11,9 @@
 
 /* The rest is for jobs that are running to grow into. */
 enum { PRESSURE_PERCENT = 85 };
+
+/* Jobs that are apart for their own safety need not take turns, but each costs a process. */
+enum { SHELTERS_PER_CPU = 4 };
 
 enum job_kind job_kind(const struct job *job)
 {
@@ -40,6 +44,16 @@ static const char *program_of(const struct job *job)
     return job_kind(job) == KIND_COMMAND && job->spec.args.size > 0 ? job->spec.args.data : job->spec.type;
 }
 
+static int whole_cpus(const struct capacity *capacity)
+{
+    return (int)((capacity->millicpus + 999) / 1000);
+}
+
+static int apart_slots_for(const struct capacity *capacity, const struct job *job)
+{
+    return MAX(capacity->apart_slots, machine_is_suspect(job) ? 0 : SHELTERS_PER_CPU * whole_cpus(capacity));
+}
+
 enum admission admission_check(const struct capacity *capacity, const struct load *load,
                                const struct job *job)
 {
@@ -47,7 +61,7 @@ enum admission admission_check(const struct capacity *capacity, const struct loa
 
     if (load->jobs == 0)
         return ADMITTED;
-    if (need.apart && load->apart >= capacity->apart_slots)
+    if (need.apart && load->apart >= apart_slots_for(capacity, job))
         return NO_APART_SLOT;
     if (need.millicpus > 0 && load->millicpus + need.millicpus > capacity->millicpus)
         return NO_CPU;
@@ -83,7 +97,7 @@ static void track_appetite(struct capacity *capacity, int64_t used, int running)
 void admission_measure_memory(struct capacity *capacity, uint64_t used, uint64_t limit, int running,
                               const struct job *oldest)
 {
-    int cpus = (int)((capacity->millicpus + 999) / 1000);
+    int cpus = whole_cpus(capacity);
     int granted = capacity->memory_grant;
 
     capacity->memory_grant = 0;

@@ -132,9 +132,12 @@ static void end_interrupted(struct job *job, const struct outcome *outcome, int6
     const char *cause = outcome->error ? outcome->error : "its process died";
 
     if (outcome->kind == OUTCOME_SUSPECTED) {
-        status->lone_deaths += status->apart && outcome->alone;
-        status->apart = ++status->suspicions >= SUSPICIONS_BEFORE_APART;
+        status->lone_deaths += machine_is_suspect(job) && outcome->alone;
+        status->suspicions++;
+        status->apart |= machine_is_suspect(job);
     }
+    /* An earlier start came to nothing too. Beside jobs that keep crashing, it might never finish. */
+    status->apart |= outcome->by_neighbour && status->starts > status->attempts;
     if (job->spec.at_most_once) {
         explain(job, "interrupted, and not run again because it is at-most-once: %s", cause);
         enter(job, PHASE_FAILED, now);

@@ -30,11 +30,12 @@ enum outcome_kind {
 struct outcome {
     enum outcome_kind kind;
     int exit_code;
-    char *error;     /* NULL if there is nothing to add */
-    bool permanent;  /* FAILED: another attempt cannot help */
-    bool alone;      /* SUSPECTED: no other job died with it */
-    int64_t held_ns; /* from its claim to its start */
-    int64_t ran_ns;  /* 0 if unknown */
+    char *error;       /* NULL if there is nothing to add */
+    bool permanent;    /* FAILED: another attempt cannot help */
+    bool alone;        /* SUSPECTED: no other job died with it */
+    bool by_neighbour; /* INTERRUPTED: another job brought their worker down */
+    int64_t held_ns;   /* from its claim to its start */
+    int64_t ran_ns;    /* 0 if unknown */
     int64_t cpu_ns, peak_memory, output_size, output_dropped;
 };
 
@@ -54,6 +55,12 @@ void machine_parent_finished(struct job *job, int64_t parent, enum job_phase par
 void machine_become_due(struct job *job);
 void machine_start(struct job *job, int64_t node, int64_t now);
 void machine_end(struct job *job, const struct outcome *outcome, const struct backoff *backoff, int64_t now);
+
+/* Whether it runs apart as a suspect, and not merely for its own safety. */
+static inline bool machine_is_suspect(const struct job *job)
+{
+    return job->status.suspicions >= SUSPICIONS_BEFORE_APART;
+}
 
 /* These two return false, and change nothing, if the job's phase does not allow it. */
 bool machine_cancel(struct job *job, int64_t now);

@@ -12,6 +12,11 @@
 /* The longest that a result waits for others to share its commit. */
 #define RESULT_DELAY_NS (20 * NS_PER_MS)
 
+/* A command is stalled if its reader holds it back, and it has used so little CPU from one check to the next.
+ */
+#define STALL_CHECK_NS NS_PER_SECOND
+#define STALLED_CPU_NS (30 * NS_PER_MS)
+
 static void set_failure(struct outcome *outcome, enum outcome_kind kind, const char *error)
 {
     outcome->kind = kind;
@@ -91,6 +96,7 @@ static void judge(struct run *run, const struct execution_result *result)
 
     outcome->exit_code = result->exit_code;
     outcome->alone = result->alone;
+    outcome->by_neighbour = result->outcome == EXECUTION_INTERRUPTED && run->stop == STOP_NONE;
     outcome->permanent = result->permanent && run->stop == STOP_NONE;
     outcome->cpu_ns = result->usage.cpu_ns;
     outcome->peak_memory = (int64_t)result->usage.peak_memory;
@@ -116,6 +122,7 @@ static void on_finished(void *owner, const struct execution_result *result)
     run->execution = NULL;
     run->ending.outcome.ran_ns = MAX(1, clock_monotonic_ns() - run->started_at);
     ev_timer_stop(jobs->loop, &run->timeout);
+    ev_timer_stop(jobs->loop, &run->stall);
     judge(run, result);
     capture_finish(run);
     reader_detach(run);
@@ -155,6 +162,38 @@ static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     if (run->stop == STOP_NONE)
         run_stop(run, STOP_TIMEOUT, run->jobs->policy->settings.kill_grace_ns);
+}
+
+/* A stalled command leaves its CPU share to others. It takes that back without waiting for room, since
+ * someone is watching it. */
+static void on_stall_check(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    struct run *run = timer->data;
+    struct jobs *jobs = run->jobs;
+    int64_t cpu_ns = run->ending.outcome.cpu_ns;
+    bool stalled = run->held_for_reader && cpu_ns - run->cpu_ns_at_check < STALLED_CPU_NS;
+    int64_t millicpus = stalled ? 0 : admission_load(&jobs->capacity, run->ending.job).millicpus;
+
+    (void)events;
+    run->cpu_ns_at_check = cpu_ns;
+    if (!run->held_for_reader)
+        ev_timer_stop(loop, timer);
+    if (millicpus == run->load.millicpus)
+        return;
+    jobs->running_load.millicpus += millicpus - run->load.millicpus;
+    run->load.millicpus = millicpus;
+    execution_set_idle(run->execution, stalled);
+    jobs_look(jobs);
+}
+
+void run_watch_for_stall(struct run *run)
+{
+    if (run->kind != KIND_COMMAND || ev_is_active(&run->stall))
+        return;
+    run->cpu_ns_at_check = run->ending.outcome.cpu_ns;
+    ev_timer_init(&run->stall, on_stall_check, clock_seconds(STALL_CHECK_NS), clock_seconds(STALL_CHECK_NS));
+    run->stall.data = run;
+    ev_timer_start(run->jobs->loop, &run->stall);
 }
 
 static int start_execution(struct run *run)
@@ -307,6 +346,7 @@ size_t runs_free(struct ending_list *list)
 
         next = TAILQ_NEXT(ending, link);
         ev_timer_stop(run->jobs->loop, &run->timeout);
+        ev_timer_stop(run->jobs->loop, &run->stall);
         buffer_free(&run->error_tail);
         job_list_free(&ending->follow_ups);
         job_free(ending->job);

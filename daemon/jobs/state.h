@@ -30,6 +30,8 @@ struct run {
 
     struct jobs_reader *reader; /* gets the output directly */
     bool held_for_reader, held_for_store;
+    ev_timer stall;           /* repeats while a command's reader holds it back */
+    int64_t cpu_ns_at_check;  /* when that last fired */
     struct buffer error_tail; /* the last of its standard error past the cap */
 };
 
@@ -159,6 +161,7 @@ void dispatch_correct_counts(struct jobs *jobs, const char *queue, const char *b
 
 /* run.c: a job on the executor */
 void run_start(struct run *run);
+void run_watch_for_stall(struct run *run);
 void run_stop(struct run *run, enum stop_reason reason, int64_t grace_ns);
 void runs_stop_all(struct jobs *jobs, enum stop_reason reason, int64_t grace_ns);
 void runs_cancel(struct jobs *jobs, const struct buffer *ids);

@@ -115,9 +115,8 @@ static void explain_capacity(struct buffer *text, struct jobs *jobs, const struc
                       format_size((uint64_t)capacity->memory_limit).text);
         break;
     case NO_APART_SLOT:
-        buffer_printf(text,
-                      "Its process has died %d times, so it runs apart, and another such job has the turn.",
-                      job->status.suspicions);
+        buffer_append_string(text, "Its process has died more than once, so it runs apart, and other such "
+                                   "jobs have the turn.");
         break;
     case ADMITTED:
         if (rate > 0)

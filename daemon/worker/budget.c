@@ -61,10 +61,3 @@ double budget_command_share(const struct executor *executor, double cpus)
 {
     return fmin(cpus > 0 ? cpus : 1, executor->options.budget.cpus);
 }
-
-bool executor_command_fits(const struct executor *executor, double cpus)
-{
-    return executor->counters.commands == 0 ||
-           executor->counters.command_cpus + budget_command_share(executor, cpus) <=
-               executor->options.budget.cpus + TOLERANCE;
-}

@@ -111,3 +111,6 @@ void execution_cancel(struct execution *execution, int64_t grace_ns);
  * waits in its write. A job that has ended delivers what it had buffered and finishes regardless. */
 enum { EXECUTION_OUTPUT_WINDOW = 256 * 1024 };
 void execution_hold_output(struct execution *execution, bool hold);
+
+/* Commands only: while one is idle, its share of the CPU budget is left to plugin jobs. */
+void execution_set_idle(struct execution *execution, bool idle);

@@ -76,9 +76,6 @@ size_t executor_types(const struct executor *executor, const char *const **ret_t
 
 void executor_set_budget(struct executor *executor, const struct executor_budget *budget);
 
-/* Whether a command of this weight fits beside those running. One always fits alone. */
-bool executor_command_fits(const struct executor *executor, double cpus);
-
 /* Whether commands can be given hard CPU and memory limits. */
 bool executor_enforces_limits(const struct executor *executor);
 

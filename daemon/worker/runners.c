@@ -20,7 +20,8 @@ struct runner {
     bool idle;
     bool delayed; /* by a shortage, which has been logged */
     ev_timer idle_timer;
-    double cpus;        /* taken from the budget */
+    double cpus; /* taken from the budget */
+    bool lends_cpus;
     uint64_t oom_kills; /* of earlier commands */
     char error[128];
 };
@@ -117,12 +118,25 @@ static void apply_group_usage(struct runner *runner, struct execution_result *re
     runner->oom_kills = usage.oom_kills;
 }
 
+static void lend_share(struct runner *runner, bool lend)
+{
+    runner->child.executor->counters.command_cpus += (runner->lends_cpus - lend) * runner->cpus;
+    runner->lends_cpus = lend;
+}
+
+void execution_set_idle(struct execution *execution, bool idle)
+{
+    lend_share((struct runner *)execution->child, idle);
+    executor_schedule_flush(execution->child->executor);
+}
+
 static void release_share(struct runner *runner)
 {
     struct executor_counters *counters = &runner->child.executor->counters;
 
     if (runner->cpus == 0)
         return;
+    lend_share(runner, false);
     counters->command_cpus = --counters->commands > 0 ? counters->command_cpus - runner->cpus : 0;
     runner->cpus = 0;
 }

@@ -74,6 +74,11 @@ void execution_hold_output(struct execution *execution, bool hold)
     execution->held = hold;
 }
 
+void execution_set_idle(struct execution *execution, bool idle)
+{
+    execution->idle = idle;
+}
+
 size_t executor_types(const struct executor *executor, const char *const **ret_types)
 {
     *ret_types = executor->types;

@@ -13,7 +13,7 @@ struct execution {
     int64_t id;
     int attempt;
     unsigned weight;
-    bool apart, cancelled, held;
+    bool apart, cancelled, held, idle;
     const struct execution_events *events;
     void *owner;
 };

@@ -216,6 +216,28 @@ static void test_suspects_take_turns_so_that_only_the_culprit_fails(void **state
     assert_int_equal(rig_job(innocent)->status.attempts, 1);
 }
 
+static void test_jobs_that_neighbours_keep_interrupting_run_apart_side_by_side(void **state)
+{
+    int64_t ids[] = {SUBMIT(), SUBMIT()};
+
+    (void)state;
+    for (int crash = 0; crash < 2; crash++) {
+        for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+            assert_false(rig_execution(ids[i])->apart);
+            END(ids[i], .outcome = EXECUTION_INTERRUPTED);
+        }
+    }
+    assert_true(rig_execution(ids[0])->apart && rig_execution(ids[1])->apart);
+    END(ids[1]);
+
+    /* It is no nearer to failing than any other job. */
+    for (int death = 0; death < 4; death++) {
+        END(ids[0], .outcome = EXECUTION_SUSPECTED, .alone = true);
+        assert_true(rig_execution(ids[0])->apart);
+    }
+    assert_int_equal(rig_execution(ids[0])->attempt, 1);
+}
+
 static void test_at_most_once_job_runs_again_only_if_it_never_began(void **state)
 {
     int64_t id = SUBMIT(.at_most_once = true);
@@ -339,6 +361,7 @@ int main(void)
         rig_test(test_cancellation_of_a_running_job_survives_the_daemon),
         rig_test(test_job_that_kills_the_daemon_is_rerun_a_bounded_number_of_times),
         rig_test(test_suspects_take_turns_so_that_only_the_culprit_fails),
+        rig_test(test_jobs_that_neighbours_keep_interrupting_run_apart_side_by_side),
         rig_test(test_at_most_once_job_runs_again_only_if_it_never_began),
         rig_test(test_shutdown_commits_results_and_requeues_the_rest_free),
         rig_test(test_wait_for_ids_ends_with_the_last_and_names_the_failures),

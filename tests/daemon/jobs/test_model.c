@@ -16,6 +16,7 @@ struct model_job {
     bool narrow, at_most_once, pruned;
     struct model_job *after[2];
     int attempts, failures, deaths, lone_deaths;
+    bool sheltered;
     bool sleeping, told_to_stop;
 };
 
@@ -168,6 +169,7 @@ static void end_a_job(void)
         job->sleeping = how != 5 && ++job->failures < job->max_attempts;
         job->state = job->told_to_stop ? JOB_CANCELLED : job->sleeping ? JOB_QUEUED : JOB_FAILED;
     } else {
+        job->sheltered |= how == 7 && rig_job(job->id)->status.starts > job->attempts;
         END(job->id, .outcome = how == 7 ? EXECUTION_INTERRUPTED : EXECUTION_SUSPECTED, .alone = how == 9);
         interrupt(job, how != 7, how == 9);
     }
@@ -191,7 +193,7 @@ static bool revive(struct model_job *job)
         return false;
     job->state = JOB_QUEUED;
     job->failures = job->deaths = job->lone_deaths = 0;
-    job->sleeping = job->told_to_stop = false;
+    job->sleeping = job->told_to_stop = job->sheltered = false;
     return true;
 }
 
@@ -251,14 +253,19 @@ static void prune(void)
     EXPECT(ASK(jobs_prune, 0)->changed == pruned);
 }
 
-/* Suspects wait for a turn that depends on the time, so they may be passed over. */
+static bool runs_apart(const struct model_job *job)
+{
+    return job->deaths >= 2 || job->sheltered;
+}
+
+/* Jobs that run apart wait for a turn that depends on the time, so they may be passed over. */
 static void check_start(struct model_job *job)
 {
     EXPECT(is_ready(job) && count_running(false) < SLOTS);
-    EXPECT(rig_execution(job->id)->apart == (job->deaths >= 2));
+    EXPECT(rig_execution(job->id)->apart == runs_apart(job));
     EXPECT(rig_execution(job->id)->attempt == job->attempts + 1);
     EACH_JOB (rival) {
-        if (rig->claim_ahead || !is_ready(rival) || rival->deaths >= 2)
+        if (rig->claim_ahead || !is_ready(rival) || runs_apart(rival))
             continue;
         EXPECT(rival->priority <= job->priority);
         EXPECT(rival->priority < job->priority || rival->narrow != job->narrow || rival->id >= job->id);
@@ -288,7 +295,7 @@ static void check(void)
         const struct job *real = listed->jobs[next++];
         EXPECT(real->id == job->id && job_state(real) == job->state &&
                real->status.attempts == job->attempts);
-        EXPECT(!is_ready(job) || count_running(false) == SLOTS || job->deaths >= 2);
+        EXPECT(!is_ready(job) || count_running(false) == SLOTS || runs_apart(job));
         expected[job->state]++;
     }
     EXPECT(next == listed->count);

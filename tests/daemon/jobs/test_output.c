@@ -21,7 +21,7 @@ static void follow(struct jobs_read_options options, struct transcript *transcri
 
 static struct jobs_reader *run(struct job_spec spec, struct transcript *transcript)
 {
-    spec.type = "noop";
+    spec.type = spec.type ? spec.type : "noop";
 
     struct jobs_reader *reader = jobs_run(rig->jobs, &spec, &TRANSCRIBE, transcript);
     rig_settle();
@@ -132,6 +132,30 @@ static void test_held_reader_gets_no_more_until_released(void **state)
     }
     END(transcript.id);
     assert_told(&transcript, "text[succeeded]");
+}
+
+static void test_stalled_command_gives_up_its_cpus_until_its_reader_is_back(void **state)
+{
+    struct transcript transcript = {0};
+    struct jobs_reader *reader = run((struct job_spec){COMMAND, .millicpus = 2000}, &transcript);
+    int64_t second = SUBMIT(COMMAND);
+
+    (void)state;
+    if (rig_view().shared) /* where no reader holds a job back */
+        return;
+    assert_state(second, JOB_QUEUED);
+    jobs_reader_hold(reader, true);
+    RIG_UNTIL(fake_find(&rig->executor, second));
+    assert_true(rig_execution(transcript.id)->idle);
+    END(second);
+
+    jobs_reader_hold(reader, false);
+    RIG_UNTIL(!rig_execution(transcript.id)->idle);
+
+    int64_t third = SUBMIT(COMMAND);
+    assert_contains(rig_why(third), "running commands hold 2 of");
+    END(transcript.id);
+    assert_state(third, JOB_RUNNING);
 }
 
 static void test_job_is_held_while_the_store_cannot_take_its_output(void **state)
@@ -253,6 +277,7 @@ int main(void)
         rig_test(test_oldest_output_goes_past_the_limit_but_its_job_stays),
         rig_test(test_run_streams_everything_whatever_the_cap),
         rig_test(test_held_reader_gets_no_more_until_released),
+        rig_test(test_stalled_command_gives_up_its_cpus_until_its_reader_is_back),
         rig_test(test_job_is_held_while_the_store_cannot_take_its_output),
         rig_test(test_closing_a_run_cancels_its_own_job_even_before_it_is_accepted),
         rig_test(test_run_ends_when_its_job_finishes_without_running),

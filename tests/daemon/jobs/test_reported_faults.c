@@ -49,16 +49,21 @@ static void test_job_that_takes_the_daemon_down_is_not_rerun_for_ever(void **sta
     assert_int_equal(lines_in(daemon, "runs"), 5);
 }
 
-/* sidekiq#4633 */
-static void test_crash_costs_its_neighbours_no_attempt(void **state)
+static struct test_daemon *start_with_plugins(void **state)
 {
     struct test_daemon *daemon = *state;
     const char *plugins = test_scratch_dir();
 
     assert_int_equal(test_shell("cp %s %s %s", FAULTY_PLUGIN, PROBE_PLUGIN, plugins).exit_code, 0);
-    daemon->args = ARGV("--plugin-dir", plugins);
+    test_write_file(daemon->config_file, test_format("plugin_dirs: [%s]\ncancel_grace: 10ms\n", plugins));
     test_daemon_start(daemon);
+    return daemon;
+}
 
+/* sidekiq#4633 */
+static void test_crash_costs_its_neighbours_no_attempt(void **state)
+{
+    struct test_daemon *daemon = start_with_plugins(state);
     const char *neighbour = gmpctl_ok(daemon, "submit", "await", path_in(daemon, "go"));
     WAIT_UNTIL(test_job_is(daemon, neighbour, "running"));
 
@@ -68,6 +73,57 @@ static void test_crash_costs_its_neighbours_no_attempt(void **state)
     test_write_file(path_in(daemon, "go"), "");
     gmpctl_ok(daemon, "wait", neighbour);
     assert_int_equal(test_json_integer(show(daemon, neighbour), "attempts"), 1);
+}
+
+static void test_recurring_crash_does_not_keep_restarting_a_neighbour(void **state)
+{
+    struct test_daemon *daemon = start_with_plugins(state);
+    const char *script =
+        test_format("cd %s; echo >> runs; until [ -e go ]; do sleep 0.05; done", daemon->dir);
+    const char *neighbour = gmpctl_ok(daemon, "submit", "shell", script);
+
+    for (size_t crash = 1; crash <= 5; crash++) {
+        WAIT_UNTIL(lines_in(daemon, "runs") == (crash < 3 ? crash : 3));
+        assert_int_equal(gmpctl(daemon, "run", "misbehave", "abort").exit_code, 128 + SIGABRT);
+    }
+    test_write_file(path_in(daemon, "go"), "");
+    gmpctl_ok(daemon, "wait", neighbour);
+    assert_int_equal(lines_in(daemon, "runs"), 3);
+}
+
+static void test_only_a_job_that_runs_on_is_logged_as_still_running(void **state)
+{
+    struct test_daemon *daemon = start_with_plugins(state);
+    pid_t worker = (pid_t)test_daemon_status(daemon, "workers.0.pid");
+
+    kill(worker, SIGSTOP);
+    WAIT_UNTIL(test_shell("grep -h State /proc/%d/task/*/status | grep -v stopped", worker).exit_code != 0);
+    assert_int_not_equal(gmpctl(daemon, "run", "--timeout", "10ms", "noop").exit_code, 0);
+    assert_contains(test_daemon_log(daemon), test_format("worker %d was killed, because job 1 ", worker));
+    assert_null(strstr(test_daemon_log(daemon), "still running"));
+
+    const char *id = gmpctl_ok(daemon, "submit", "misbehave", "spin");
+    WAIT_UNTIL(strstr(gmpctl(daemon, "logs", id).out, "last words"));
+    gmpctl_ok(daemon, "cancel", id);
+    WAIT_UNTIL(strstr(test_daemon_log(daemon), "job 2 is still running"));
+}
+
+static void test_command_with_a_stalled_reader_keeps_no_other_waiting(void **state)
+{
+    struct test_daemon *daemon = *state;
+    const char *script =
+        test_format(GMPCTL_PROGRAM " --socket %s run --cpus 1000 exec head -c 50M /dev/zero |"
+                                   " { until [ -e go ]; do sleep 0.05; done; wc -c; }",
+                    daemon->socket);
+    struct test_process stalled =
+        test_spawn(&(struct test_command){.argv = ARGV("sh", "-c", script), .cwd = daemon->dir});
+
+    WAIT_UNTIL(test_daemon_status(daemon, "jobs.running") == 1);
+
+    const char *other = gmpctl_ok(daemon, "submit", "exec", "true");
+    WAIT_UNTIL(test_job_is(daemon, other, "succeeded"));
+    test_write_file(path_in(daemon, "go"), "");
+    assert_string_equal(test_finish(&stalled).out, "52428800\n");
 }
 
 /* sidekiq#6890 */
@@ -154,6 +210,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         daemon_test(test_job_that_takes_the_daemon_down_is_not_rerun_for_ever),
         stopped_daemon_test(test_crash_costs_its_neighbours_no_attempt),
+        stopped_daemon_test(test_recurring_crash_does_not_keep_restarting_a_neighbour),
+        stopped_daemon_test(test_only_a_job_that_runs_on_is_logged_as_still_running),
+        daemon_test(test_command_with_a_stalled_reader_keeps_no_other_waiting),
         daemon_test(test_unique_key_does_not_outlive_a_job_that_died_with_the_daemon),
         daemon_test(test_killed_job_does_not_count_as_done),
         daemon_test(test_jobs_that_finished_during_a_shutdown_do_not_run_again),

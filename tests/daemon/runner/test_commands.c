@@ -208,10 +208,12 @@ static void test_commands_share_the_budget_and_one_always_fits(void **state)
 {
     struct rig *rig = *state;
 
-    assert_true(executor_command_fits(rig->executor, 64));
     struct trial *trial = rig_start_with(rig, (struct execution_spec){.cpus = 1.5}, ARGV("exec", "true"));
-    assert_true(executor_command_fits(rig->executor, 0.5));
-    assert_false(executor_command_fits(rig->executor, 0));
+    assert_true(executor_counters(rig->executor).command_cpus == 1.5);
+    execution_set_idle(trial->execution, true);
+    assert_true(executor_counters(rig->executor).command_cpus == 0);
+    execution_set_idle(trial->execution, false);
+    assert_true(executor_counters(rig->executor).command_cpus == 1.5);
     assert_succeeded(trial);
 
     trial = rig_start_with(rig, (struct execution_spec){.cpus = 64}, ARGV("exec", "printenv", "GOMAXPROCS"));
