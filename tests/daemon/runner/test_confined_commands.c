@@ -56,6 +56,27 @@ static void test_a_command_past_its_memory_fails_alone(void **state)
     assert_false(test_process_gone(trial_pid(neighbour)));
 }
 
+/* Limits the group that it shares with later commands, so that the kernel kills a child there. */
+#define OUTGROW_GROUP                                                  \
+    "echo $PPID; cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); "  \
+    "echo 0 >memory.oom.group; echo 32M >memory.max; tail /dev/zero; " \
+    "killed=$?; echo max >memory.max; "
+
+static void test_a_command_is_not_blamed_for_the_memory_of_an_earlier_one(void **state)
+{
+    struct rig *rig = *state;
+    struct trial *survivor =
+        rig_run(rig, "exec", "sh", "-c", test_format("%s [ $killed = 137 ]", OUTGROW_GROUP));
+    struct trial *innocent = rig_run(rig, "exec", "sh", "-c", "echo $PPID; exit 3");
+    struct trial *glutton = rig_run(rig, "exec", "sh", "-c", test_format("%s exit 4", OUTGROW_GROUP));
+
+    assert_succeeded(survivor);
+    assert_int_equal(trial_pid(innocent), trial_pid(survivor));
+    trial_assert(innocent, EXECUTION_EXITED, 3);
+    assert_string_equal(innocent->result.error, "");
+    assert_string_equal(glutton->result.error, "out of memory: the kernel killed it");
+}
+
 static void test_a_command_that_stops_its_runner_is_still_killed(void **state)
 {
     const char *script =
@@ -78,6 +99,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         rig_test(test_each_command_gets_its_own_limits),
         rig_test(test_a_command_past_its_memory_fails_alone),
+        rig_test(test_a_command_is_not_blamed_for_the_memory_of_an_earlier_one),
         rig_test(test_a_command_that_stops_its_runner_is_still_killed),
     };
 
