@@ -97,6 +97,7 @@ struct config {
     int64_t retention_ns;          /* 0: for ever */
     int retention_jobs;            /* 0: any number */
     uint64_t retention_output;     /* 0: auto */
+    uint64_t retention_input;      /* 0: auto */
     uint64_t max_output;           /* stored bytes of one attempt; 0: no limit */
     int64_t lease_ns;              /* on a shared store */
     enum config_switch allow_exec; /* read it through config_allows_exec() */

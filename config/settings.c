@@ -114,6 +114,8 @@ const struct setting DAEMON_SETTINGS[] = {
      .help = "How many finished jobs are kept."},
     {DAEMON(retention_output, SIZE), .zero = "auto", .min = 1,
      .help = "How much output is kept in all; auto is a tenth of the disk, or 4Gi on a shared store."},
+    {DAEMON(retention_input, SIZE), .zero = "auto", .min = 1,
+     .help = "How many bytes of finished jobs' arguments and input are kept; auto is as for output."},
     {DAEMON(max_output, SIZE), .preset = "16Mi", .zero = "unlimited", .min = 1,
      .help = "How much of an attempt's output is stored. gmpctl run always gets all of it."},
     {DAEMON_TIME(lease), .preset = "15s", .min = NS_PER_SECOND, .max = NS_PER_DAY,

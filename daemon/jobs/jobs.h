@@ -50,6 +50,7 @@ struct jobs_settings {
     int64_t retention_ns;     /* how long finished jobs are kept */
     int64_t retention_jobs;   /* how many are kept */
     int64_t retention_output; /* bytes stored of all jobs; 0 to derive it from the disk */
+    int64_t retention_input;  /* likewise, of the arguments, environment and input of finished jobs */
     int64_t lease_ns;         /* on a shared store; 0 for 15 s */
     bool refuse_commands;     /* neither accept nor run `exec` jobs */
     const struct queue_settings *queues;

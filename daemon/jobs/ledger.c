@@ -24,7 +24,7 @@ int ledger_out_of_memory(struct ledger *ledger)
 }
 
 static void tally(struct ledger *ledger, enum store_scope scope, const char *name, enum job_phase from,
-                  enum job_phase to)
+                  enum job_phase to, int64_t amount)
 {
     struct store_tally *tallies = ITEMS(ledger->tallies, struct store_tally), fresh, *found = &fresh;
     size_t count = ITEM_COUNT(ledger->tallies, struct store_tally);
@@ -36,19 +36,31 @@ static void tally(struct ledger *ledger, enum store_scope scope, const char *nam
         fresh = (struct store_tally){.scope = scope};
         snprintf(fresh.name, sizeof(fresh.name), "%s", name);
     }
-    found->change.phase[from] -= from != PHASE_NONE;
-    found->change.phase[to] += to != PHASE_NONE;
+    found->change.phase[from] -= from == PHASE_NONE ? 0 : amount;
+    found->change.phase[to] += to == PHASE_NONE ? 0 : amount;
     if (found == &fresh)
         buffer_append(&ledger->tallies, &fresh, sizeof(fresh));
+}
+
+static void tally_bulk(struct ledger *ledger, const struct job *job, enum job_phase phase)
+{
+    enum job_phase from = job_phase_is_final(job->stored_phase) ? job->stored_phase : PHASE_NONE;
+    enum job_phase to = job_phase_is_final(phase) ? phase : PHASE_NONE;
+
+    if (from == to || job_bulk(job) == 0)
+        return;
+    tally(ledger, STORE_BULK, "", from, to, job_bulk(job));
+    ledger->added_bulk |= to != PHASE_NONE;
 }
 
 /* The job's row now holds `phase`, or is gone if that is PHASE_NONE. */
 static void account(struct ledger *ledger, struct job *job, enum job_phase phase)
 {
     if (phase != job->stored_phase) {
-        tally(ledger, STORE_QUEUE, job->spec.queue, job->stored_phase, phase);
+        tally(ledger, STORE_QUEUE, job->spec.queue, job->stored_phase, phase, 1);
         if (job->spec.batch)
-            tally(ledger, STORE_BATCH, job->spec.batch, job->stored_phase, phase);
+            tally(ledger, STORE_BATCH, job->spec.batch, job->stored_phase, phase, 1);
+        tally_bulk(ledger, job, phase);
         if (job_phase_is_final(phase))
             buffer_append(&ledger->finishes, &(struct finish){job->id, phase}, sizeof(struct finish));
     }

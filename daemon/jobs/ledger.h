@@ -30,6 +30,7 @@ struct ledger {
     size_t cascaded;          /* how many of them have been told to their dependents */
     struct buffer cancelling; /* int64_t: running jobs to stop */
     uint64_t admitted, removed;
+    bool added_bulk; /* a large job has finished */
 };
 
 /* Forgets the transaction. */

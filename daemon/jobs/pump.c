@@ -95,7 +95,7 @@ static void plan_expiry(struct jobs *jobs)
 {
     int64_t finished, age = jobs->policy->settings.retention_ns;
 
-    if (excess_jobs(jobs, &finished) > 0)
+    if (excess_jobs(jobs, &finished) > 0 || jobs->round.ledger.added_bulk || jobs->round.too_bulky)
         jobs_arm(jobs, &jobs->upkeep, NS_PER_SECOND);
     if (jobs->output_since_expiry >= OUTPUT_BETWEEN_EXPIRIES)
         jobs_arm(jobs, &jobs->upkeep, 0);

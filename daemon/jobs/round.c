@@ -18,7 +18,7 @@ void round_clear_results(struct round *round)
     job_list_free(&round->recovered);
     buffer_free(&round->cluster_types);
     round->look_again_at = 0;
-    round->more_to_expire = false;
+    round->more_to_expire = round->too_bulky = false;
 }
 
 void round_look_again_at(struct round *round, int64_t when)

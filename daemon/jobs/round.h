@@ -57,6 +57,7 @@ struct round {
     struct buffer cluster_types; /* after a heartbeat: what any daemon has loaded */
     int64_t look_again_at;       /* on the store's clock; 0 if only an event can bring more work */
     bool more_to_expire;
+    bool too_bulky; /* finished jobs still hold more than retention_input */
 };
 
 /* On the store's thread. */

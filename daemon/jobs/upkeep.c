@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The limit on the number of finished jobs leaves a batch's results this long to be collected. */
+/* The limits on the number and bulk of finished jobs leave a batch's results this long to be collected. */
 #define BATCH_SPARED_NS NS_PER_DAY
 
 enum { OUTPUT_SHARE_OF_DISK = 10, MIN_OUTPUT_LIMIT = 64 << 20, OUTPUT_FREED_AT_ONCE = 32 << 20 };
@@ -34,7 +34,8 @@ static size_t count_removable_at_once(const struct job_list *jobs)
     size_t count = 0;
 
     for (int64_t bytes = 0; count < jobs->count && bytes < OUTPUT_FREED_AT_ONCE; count++)
-        bytes += jobs->items[count]->status.output_size - jobs->items[count]->status.output_dropped;
+        bytes += jobs->items[count]->status.output_size - jobs->items[count]->status.output_dropped +
+                 job_bulk(jobs->items[count]);
     return count;
 }
 
@@ -54,7 +55,7 @@ int upkeep_prune(struct ledger *ledger, int64_t until, int64_t *removed, bool *r
     return 0;
 }
 
-/* How many of `oldest`, from the first, may go for the sake of the count. */
+/* How many of `oldest`, from the first, may go for the sake of a limit. */
 static int count_expendable(struct ledger *ledger, const struct job_list *oldest, size_t *ret_count)
 {
     const char *finished_batch = "";
@@ -115,13 +116,36 @@ static int expire_excess(struct round *round)
     return 0;
 }
 
-static int64_t output_limit(const struct round *round)
+static int64_t byte_limit(const struct round *round, int64_t set)
 {
-    int64_t set = round->policy->settings.retention_output, disk = round->ledger.store->disk_bytes;
+    int64_t disk = round->ledger.store->disk_bytes;
 
     if (set > 0)
         return set;
     return disk > 0 ? MAX(disk / OUTPUT_SHARE_OF_DISK, MIN_OUTPUT_LIMIT) : OUTPUT_LIMIT_ON_UNKNOWN_DISK;
+}
+
+/* Whoever waits for a job gets a moment to see its result. */
+static int expire_bulk(struct round *round)
+{
+    struct ledger *ledger = &round->ledger;
+    AUTO_JOB_LIST struct job_list oldest = {0};
+    struct job_counts bulk;
+    size_t most, count = 0;
+
+    TRY(ledger_flush(ledger));
+    TRY(STORE(ledger, counts, STORE_BULK, "", &bulk));
+
+    int64_t excess = job_counts_total(&bulk) - byte_limit(round, round->policy->settings.retention_input);
+    if (excess <= 0)
+        return 0;
+    TRY(STORE(ledger, oldest_large, ledger->now - NS_PER_SECOND, LEDGER_CHUNK, &oldest));
+    TRY(count_expendable(ledger, &oldest, &most));
+    for (most = MIN(most, count_removable_at_once(&oldest)); count < most && excess > 0; count++)
+        excess -= job_bulk(oldest.items[count]);
+    round->too_bulky = excess > 0;
+    round->more_to_expire |= excess > 0 && count > 0;
+    return ledger_remove(ledger, oldest.items, count);
 }
 
 /* An empty chunk stays where each attempt's output ended, so that a reader is told how much is missing. */
@@ -163,7 +187,7 @@ static int expire_output(struct round *round)
 
     TRY(STORE(&round->ledger, output_bytes, &stored));
 
-    int64_t excess = stored - output_limit(round);
+    int64_t excess = stored - byte_limit(round, round->policy->settings.retention_output);
     if (excess <= 0)
         return 0;
     TRY(STORE(&round->ledger, oldest_output, LEDGER_CHUNK, &oldest));
@@ -185,6 +209,7 @@ int upkeep_expire(struct round *round)
         TRY(upkeep_prune(&round->ledger, round->ledger.now - age, &removed, &round->more_to_expire));
     if (removed == 0 && round->excess > 0)
         TRY(expire_excess(round));
+    TRY(expire_bulk(round));
     return expire_output(round);
 }
 

@@ -54,7 +54,7 @@ struct job *job_new(const struct job_spec *spec)
     struct job *job = malloc(sizeof(*job) + job_spec_size(spec));
     if (!job)
         return NULL;
-    *job = (struct job){.spec = *spec, .status.exit_code = JOB_NO_EXIT_CODE};
+    *job = (struct job){.spec = *spec, .status.exit_code = JOB_NO_EXIT_CODE, .input_size = spec->input.size};
 
     struct job_spec *copy = &job->spec;
     char *cursor = (char *)(job + 1);
@@ -92,6 +92,13 @@ struct job *job_copy_without_input(const struct job *job)
     copy->error = NULL;
     job_set_error(copy, job->error);
     return copy;
+}
+
+int64_t job_bulk(const struct job *job)
+{
+    size_t size = job->spec.args.size + job->spec.env.size + job->input_size;
+
+    return size < JOB_LARGE_BYTES ? 0 : (int64_t)size;
 }
 
 void job_free(struct job *job)

@@ -90,7 +90,8 @@ struct job {
     int64_t submitted_at;
     struct job_spec spec; /* points into this allocation */
     struct job_status status;
-    char *error; /* why the last attempt failed, or NULL; arbitrary bytes */
+    size_t input_size; /* as stored, also in a record that lacks its input */
+    char *error;       /* why the last attempt failed, or NULL; arbitrary bytes */
 
     /* The row as the store has it. An update applies only while these still hold. */
     enum job_phase stored_phase;
@@ -114,6 +115,11 @@ void job_set_error(struct job *job, const char *message);
 
 /* The bytes that a record of `spec` holds beyond the struct. */
 size_t job_spec_size(const struct job_spec *spec);
+
+/* The bytes of a job's arguments, environment and input; or 0 for a small job, which takes little more room
+ * than any other. The stores' indexes of large jobs use the same threshold. */
+enum { JOB_LARGE_BYTES = 1024 };
+int64_t job_bulk(const struct job *job);
 
 /* For qsort() and bsearch() on int64_t, or on structs that start with one. */
 int job_ids_compare(const void *left, const void *right);

@@ -361,6 +361,7 @@ static const struct store_ops SQLITE_OPS = {
     .list = sqlite_list,
     .ready = sqlite_ready,
     .due = sqlite_due,
+    .oldest_large = sqlite_oldest_large,
     .orphans = sqlite_orphans,
     .add_edges = add_edges,
     .take_edges = take_edges,

@@ -14,7 +14,7 @@
 
 #define COLUMNS_WITH(input)                                                                              \
     "SELECT id, phase, starts, apart, due_at, error, status, queue, type, priority, batch, unique_key, " \
-    "options, directory, args, env, " input " FROM jobs "
+    "options, directory, args, env, " input ", length(input) FROM jobs "
 #define SELECT_JOBS COLUMNS_WITH("NULL")
 
 enum { PACKED_NUMBER = 10, STATUS_NUMBERS = 14, OPTION_NUMBERS = 9 };
@@ -160,8 +160,10 @@ static struct job *read_job(struct query *query)
     spec.input = query_bytes(query);
 
     struct job *job = after.failed ? NULL : job_new(&spec);
-    if (job)
-        job_restore(job, id, submitted_at, &status, error);
+    if (!job)
+        return NULL;
+    job_restore(job, id, submitted_at, &status, error);
+    job->input_size = (size_t)query_int(query);
     return job;
 }
 
@@ -483,6 +485,17 @@ int sqlite_due(struct store *store, enum job_phase phase, int64_t until, size_t 
                                                  "due_at <= ? ORDER BY due_at");
 
     query_bind_int(&query, phase);
+    query_bind_int(&query, until);
+    read_jobs(&query, limit, STORE_READ_BYTES, jobs);
+    return query_end(&query);
+}
+
+int sqlite_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs)
+{
+    struct query query = query_begin(store, SELECT_JOBS "INDEXED BY jobs_large WHERE phase > 4 AND "
+                                                        "length(args) + length(env) + length(input) >= 1024 "
+                                                        "AND due_at <= ? ORDER BY due_at");
+
     query_bind_int(&query, until);
     read_jobs(&query, limit, STORE_READ_BYTES, jobs);
     return query_end(&query);

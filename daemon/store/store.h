@@ -94,7 +94,8 @@ struct store_survey {
 void store_survey_free(struct store_survey *survey);
 struct store_queue *store_survey_queue(const struct store_survey *survey, const char *name);
 
-enum store_scope { STORE_QUEUE = 0, STORE_BATCH = 1 };
+/* STORE_BULK has one name, "", and counts the job_bulk() of finished jobs. */
+enum store_scope { STORE_QUEUE = 0, STORE_BATCH = 1, STORE_BULK = 3 };
 
 struct store_tally {
     enum store_scope scope;
@@ -180,11 +181,13 @@ struct store_ops {
     int (*load)(struct store *store, const int64_t *ids, size_t count, bool lock, struct job_list *jobs);
     int (*list)(struct store *store, const struct store_filter *filter, struct job_list *jobs);
 
-    /* These three lock what they return, and skip what another daemon has locked. */
+    /* These four lock what they return, and skip what another daemon has locked. */
     /* The head of a lane: by falling priority, then by id. */
     int (*ready)(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
     /* Jobs of a delayed or final phase with due_at <= `until`, the earliest first. */
     int (*due)(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
+    /* Finished jobs with any job_bulk() and due_at <= `until`, the earliest first. */
+    int (*oldest_large)(struct store *store, int64_t until, size_t limit, struct job_list *jobs);
     /* Every running job whose daemon is gone: one other than `self` with no lease or an expired one. A store
      * that is not shared is asked only before the first claim, and gives them all. */
     int (*orphans)(struct store *store, int64_t self, struct job_list *jobs);

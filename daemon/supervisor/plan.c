@@ -108,6 +108,7 @@ static bool plan_jobs(struct config *config, struct jobs_settings *settings)
         .retention_ns = config->retention_ns,
         .retention_jobs = config->retention_jobs,
         .retention_output = (int64_t)config->retention_output,
+        .retention_input = (int64_t)config->retention_input,
         .lease_ns = config->lease_ns,
         .refuse_commands = !config_allows_exec(config),
         .queues = queues,

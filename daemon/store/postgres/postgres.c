@@ -29,6 +29,7 @@ static const struct store_ops POSTGRES_OPS = {
     .list = pg_list,
     .ready = pg_ready,
     .due = pg_due,
+    .oldest_large = pg_oldest_large,
     .orphans = pg_orphans,
     .add_edges = pg_add_edges,
     .take_edges = pg_take_edges,

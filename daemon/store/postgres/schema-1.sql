@@ -52,6 +52,8 @@ CREATE TABLE gmpd.jobs (
 CREATE INDEX jobs_ready ON gmpd.jobs (queue, type, apart, priority DESC, id) WHERE phase = 1;
 CREATE INDEX jobs_ranked ON gmpd.jobs (queue, type, apart, id) WHERE phase = 1 AND priority <> 0;
 CREATE INDEX jobs_due ON gmpd.jobs (phase, due_at, id) WHERE phase > 1;
+CREATE INDEX jobs_large ON gmpd.jobs (due_at, id)
+WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024;
 CREATE INDEX jobs_queue ON gmpd.jobs (queue, id) WHERE queue <> 'default';
 CREATE INDEX jobs_batch ON gmpd.jobs (batch, id) WHERE batch IS NOT NULL;
 CREATE INDEX jobs_item ON gmpd.jobs (digest, submission) WHERE digest IS NOT NULL;
@@ -80,7 +82,7 @@ CREATE TABLE gmpd.counts (
     succeeded bigint NOT NULL DEFAULT 0,
     failed bigint NOT NULL DEFAULT 0,
     cancelled bigint NOT NULL DEFAULT 0,
-    scope smallint NOT NULL, -- 0 for a queue, 1 for a batch; 2 counts the bytes of output, in `ready`
+    scope smallint NOT NULL, -- an enum store_scope, or 2 for the bytes of output, in `ready`
     name bytea NOT NULL,
     enqueued boolean NOT NULL DEFAULT false -- by an application
 ) WITH (fillfactor = 50, vacuum_index_cleanup = on, vacuum_truncate = off);

@@ -12,12 +12,12 @@
 // clang-format off
 #define FIELDS STATUS_NAMES OPTION_COLUMNS(COLUMN_NAME) \
     ", submitted_at, queue, type, batch, unique_key, directory, parents, args, env"
-#define SELECT_JOBS "SELECT " FIELDS ", ''::bytea AS input FROM gmpd.jobs "
+#define SELECT_JOBS "SELECT " FIELDS ", ''::bytea AS input, length(input) AS input_size FROM gmpd.jobs "
 
 /* The first $1 rows of `rows`, or fewer once $2 bytes are passed. A length is known without reading the
  * value. */
 #define PAGE(rows, lock)                                                                            \
-    "SELECT " FIELDS ", input FROM (SELECT *,"                                                      \
+    "SELECT " FIELDS ", input, input_size FROM (SELECT *,"                                                      \
     " sum(length(parents) + length(args) + length(env) + length(input))"                            \
     " OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier"                           \
     " FROM (" rows " LIMIT $1 " lock ") AS page) AS measured WHERE coalesce(earlier, 0) < $2::bigint"
@@ -79,8 +79,10 @@ static struct job *read_job(struct query *query)
     spec.input = read_bytes(query);
 
     struct job *job = after.failed ? NULL : job_new(&spec);
-    if (job)
-        job_restore(job, id, submitted_at, &status, error);
+    if (!job)
+        return NULL;
+    job_restore(job, id, submitted_at, &status, error);
+    job->input_size = (size_t)read_int(query);
     return job;
 }
 
@@ -160,7 +162,8 @@ int pg_list(struct store *store, const struct store_filter *filter, struct job_l
 int pg_ready(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs)
 {
     QUERY(query, store,
-          PAGE("SELECT " FIELDS ", input FROM gmpd.jobs WHERE phase = 1 AND queue = $3::bytea AND "
+          PAGE("SELECT " FIELDS ", input, length(input) AS input_size FROM gmpd.jobs "
+               "WHERE phase = 1 AND queue = $3::bytea AND "
                "type = $4::bytea AND apart = $5::bigint ORDER BY priority DESC, id",
                "FOR UPDATE SKIP LOCKED"));
 
@@ -180,6 +183,18 @@ int pg_due(struct store *store, enum job_phase phase, int64_t until, size_t limi
 
     bind_page(&query, limit);
     bind_int(&query, phase);
+    bind_int(&query, until);
+    return fetch_page(&query, limit, jobs);
+}
+
+int pg_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs)
+{
+    QUERY(query, store,
+          PAGE(SELECT_JOBS "WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024 AND "
+                           "due_at <= $3::bigint ORDER BY due_at, id",
+               "FOR UPDATE SKIP LOCKED"));
+
+    bind_page(&query, limit);
     bind_int(&query, until);
     return fetch_page(&query, limit, jobs);
 }

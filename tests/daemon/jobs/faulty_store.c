@@ -117,6 +117,11 @@ static int faulty_due(struct store *store, enum job_phase phase, int64_t until, 
     return FORWARD(due, phase, until, limit, jobs);
 }
 
+static int faulty_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs)
+{
+    return FORWARD(oldest_large, until, limit, jobs);
+}
+
 static int faulty_orphans(struct store *store, int64_t self, struct job_list *jobs)
 {
     return FORWARD(orphans, self, jobs);
@@ -215,6 +220,7 @@ struct store *faulty_store_new(struct store *inner, struct store_faults *faults)
         .list = faulty_list,
         .ready = faulty_ready,
         .due = faulty_due,
+        .oldest_large = faulty_oldest_large,
         .orphans = faulty_orphans,
         .add_edges = faulty_add_edges,
         .take_edges = faulty_take_edges,

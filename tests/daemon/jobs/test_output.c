@@ -235,6 +235,43 @@ static void test_batch_is_read_in_submission_order_whatever_order_it_ran_in(void
     assert_contains(LOGS(.batch = "none"), "no job in batch");
 }
 
+static int64_t submit_10_kib(struct job_spec spec)
+{
+    static const char half[5 * KIB];
+
+    spec.args = spec.input = (struct bytes){half, sizeof(half)};
+    return rig_submit(spec).id;
+}
+
+static bool is_stored(int64_t id)
+{
+    return ASK(jobs_show, id)->code == 0;
+}
+
+static void test_oldest_large_jobs_go_once_finished_ones_hold_too_much(void **state)
+{
+    (void)state;
+    rig->settings.retention_input = 25 * KIB;
+    rig_configure();
+
+    int64_t small = SUBMIT(), queued = submit_10_kib((struct job_spec){.delay_ns = NS_PER_DAY});
+    int64_t retried = submit_10_kib((struct job_spec){0}), large[4];
+
+    END(small);
+    END(retried, .exit_code = 1);
+    ASK(jobs_retry, IDS(retried));
+    for (size_t i = 0; i < ARRAY_SIZE(large); i++) {
+        large[i] = submit_10_kib((struct job_spec){0});
+        END(large[i], .exit_code = (int)i % 2);
+    }
+    RIG_UNTIL(rig_view().counts.phase[PHASE_FAILED] <= 1);
+    rig_advance(NS_PER_HOUR);
+    rig_configure();
+    assert_false(is_stored(large[0]) || is_stored(large[1]));
+    assert_true(is_stored(large[2]) && is_stored(large[3]));
+    assert_true(is_stored(small) && is_stored(queued) && is_stored(retried));
+}
+
 static void test_oldest_output_goes_past_the_limit_but_its_job_stays(void **state)
 {
     int64_t running = SUBMIT(), oldest = SUBMIT(.batch = "b", .max_attempts = 2), next = SUBMIT();
@@ -274,6 +311,7 @@ int main(void)
         rig_test(test_streams_and_attempts_are_kept_apart_and_in_order),
         rig_test(test_interrupted_output_is_replaced_and_not_mixed),
         rig_test(test_output_past_the_cap_is_stated_and_the_last_errors_are_kept),
+        rig_test(test_oldest_large_jobs_go_once_finished_ones_hold_too_much),
         rig_test(test_oldest_output_goes_past_the_limit_but_its_job_stays),
         rig_test(test_run_streams_everything_whatever_the_cap),
         rig_test(test_held_reader_gets_no_more_until_released),
