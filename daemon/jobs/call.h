@@ -22,6 +22,8 @@ struct call_type {
     /* For a call that watches: whether the round that has just ended gives it reason to look again.
      * `round` is NULL when other daemons may have changed anything. */
     bool (*wakes)(struct jobs_call *call, const struct round *round);
+    /* For a call that may add jobs: those, in a list that is only borrowed. */
+    struct job_list (*new_jobs)(struct jobs_call *call);
     void (*release)(struct jobs_call *call);
 };
 
@@ -37,6 +39,8 @@ struct jobs_call {
     bool stale; /* poked while it was in a round */
     bool in_round;
     bool retired;
+    bool postponed;          /* left out of this round: see contest.c */
+    int64_t postponed_since; /* monotonic, or 0 */
     int code;
     struct error error;
 };

@@ -48,6 +48,7 @@ int jobs_new(struct ev_loop *loop, const struct jobs_options *options, const str
     jobs->started_at = clock_wall_ns();
     jobs->recover = true;
     calls_init(jobs);
+    contest_init(jobs);
     dispatch_init(jobs);
     shutdown_init(jobs);
 
@@ -111,6 +112,7 @@ void jobs_free(struct jobs *jobs)
     struct ending_list *runs[] = {&jobs->held, &jobs->running, &jobs->ended, &jobs->round.endings};
 
     pump_stop(jobs);
+    contest_resume(jobs);
     schedules_clear(jobs);
     calls_free_all(jobs);
     for (size_t i = 0; i < ARRAY_SIZE(runs); i++)

@@ -147,9 +147,10 @@ static void load_transaction(struct jobs *jobs, struct round *round)
     round->claim = dispatch_claim_request(jobs);
     round->recover = jobs->recover;
     round->expire = jobs->expire;
+    round->wary = jobs->contest.resumed;
     round->excess = excess_jobs(jobs, &finished);
     round->heartbeat = jobs->heartbeat;
-    jobs->recover = jobs->expire = jobs->heartbeat = false;
+    jobs->recover = jobs->expire = jobs->heartbeat = jobs->contest.resumed = false;
     round->lease_ns = jobs->shutdown.stage >= SHUTDOWN_LAST_ROUND ? 0 : jobs->policy->settings.lease_ns;
     if (jobs->store->shared)
         lease_describe_self(jobs, &round->self);
@@ -264,6 +265,7 @@ static void on_round_done(struct ev_loop *loop, ev_async *watcher, int events)
     pthread_mutex_lock(&jobs->thread.mutex);
     pthread_mutex_unlock(&jobs->thread.mutex);
 
+    contest_set_aside(jobs, round);
     rest_note_round(jobs, round);
     if (round->renewed_at != 0)
         lease_renewed(jobs, round);

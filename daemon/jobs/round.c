@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Of a transaction that lost a deadlock or its connection. */
+/* Of a transaction that lost a deadlock or its connection, or met a contested key. */
 enum { MAX_TRIES = 5 };
 
 void round_clear_results(struct round *round)
@@ -51,6 +51,8 @@ static void sort_by_id(struct buffer *items, size_t item_size)
 static int perform_writes(struct round *round)
 {
     for (struct jobs_call *call = TAILQ_FIRST(&round->calls); call; call = TAILQ_NEXT(call, link)) {
+        if (call->postponed)
+            continue;
         if (call->type == &SUBMISSION_TYPE)
             TRY(submissions_perform(&round->ledger, &call));
         else if (call->type->writes)
@@ -74,6 +76,8 @@ static int transact(struct round *round, bool with_calls)
     TRY(STORE(ledger, begin, &ledger->now));
     if (round->heartbeat)
         TRY(upkeep_heartbeat(round));
+    if (round->wary)
+        TRY(contest_find(round));
     TRY(settle_output(round));
     TRY(settle_endings(round));
     if (round->recover)
@@ -123,7 +127,8 @@ static void try_transaction(struct round *round, bool with_calls)
         round_clear_results(round);
         if (round->code == -EBUSY && store->shared)
             renew_alone(round);
-        if (round->code != -EAGAIN || tries == MAX_TRIES)
+        round->wary |= round->code == -ETXTBSY;
+        if ((round->code != -EAGAIN && round->code != -ETXTBSY) || tries == MAX_TRIES)
             return;
         began = clock_monotonic_ns();
     }

@@ -19,6 +19,7 @@ struct ending {
     struct job_list follow_ups;
     enum job_phase settled_phase; /* PHASE_NONE if it succeeded or its result was fenced off */
     char *settled_error;
+    bool postponed; /* left out of this round: see contest.c */
 };
 
 TAILQ_HEAD(ending_list, ending);
@@ -40,6 +41,7 @@ struct round {
     struct store_output output;
     struct claim_request claim;
     bool recover, expire;
+    bool wary;      /* of contested keys; a transaction that meets one sets it too */
     int64_t excess; /* finished jobs beyond the number to keep */
     bool heartbeat;
     struct store_node self; /* on a shared store */
@@ -69,6 +71,7 @@ bool round_finished(const struct round *round, int64_t id);
 bool round_touched(const struct round *round, int64_t id);
 
 /* The steps. */
+int contest_find(struct round *round);
 int settle_output(struct round *round);
 int settle_endings(struct round *round);
 int settle_orphans(struct round *round);

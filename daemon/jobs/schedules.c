@@ -45,6 +45,11 @@ static int perform_schedule(struct ledger *ledger, struct jobs_call *call)
     return STORE(ledger, set_value, schedule->key, schedule->last);
 }
 
+static struct job_list scheduled_jobs(struct jobs_call *call)
+{
+    return (struct job_list){.items = &((struct schedule *)call)->job, .count = 1};
+}
+
 /* The store's thread is idle here, as cron_next() needs. */
 static void finish_schedule(struct jobs_call *call)
 {
@@ -118,6 +123,7 @@ static struct schedule *schedule_new(struct jobs *jobs, const struct schedule_se
         .writes = true,
         .perform = perform_schedule,
         .finish = finish_schedule,
+        .new_jobs = scheduled_jobs,
         .release = release_schedule,
     };
     struct schedule *schedule = call_new(jobs, &type, NULL, NULL);

@@ -64,13 +64,18 @@ static int save_ended(struct ledger *ledger, const struct job_list *jobs, const 
                  ITEM_COUNT(*undone, struct store_attempt));
 }
 
+static bool succeeds_now(const struct ending *ending)
+{
+    return ending->outcome.kind == OUTCOME_SUCCEEDED && !ending->postponed;
+}
+
 static int admit_follow_ups(struct round *round, const bool *applied)
 {
     AUTO_JOB_REFS struct job_list follow_ups = {0};
     struct ending *ending;
 
     TAILQ_FOREACH (ending, &round->endings, link) {
-        if (ending->outcome.kind != OUTCOME_SUCCEEDED || !*applied++)
+        if (!succeeds_now(ending) || !*applied++)
             continue;
         for (size_t i = 0; i < ending->follow_ups.count; i++)
             if (job_list_add(&follow_ups, ending->follow_ups.items[i]) < 0)
@@ -97,7 +102,7 @@ static int settle_successes(struct round *round, size_t count)
     if (!copies || !jobs || !applied)
         return ledger_out_of_memory(&round->ledger);
     TAILQ_FOREACH (ending, &round->endings, link) {
-        if (ending->outcome.kind != OUTCOME_SUCCEEDED)
+        if (!succeeds_now(ending))
             continue;
         copies[i] = *ending->job;
         copies[i].error = NULL;
@@ -141,9 +146,8 @@ int settle_endings(struct round *round)
     TAILQ_FOREACH (ending, &round->endings, link) {
         free(TAKE_PTR(ending->settled_error));
         ending->settled_phase = PHASE_NONE;
-        if (ending->outcome.kind == OUTCOME_SUCCEEDED)
-            successes++;
-        else
+        successes += succeeds_now(ending);
+        if (ending->outcome.kind != OUTCOME_SUCCEEDED)
             buffer_append(&others, &ending->job->id, sizeof(int64_t));
     }
     if (successes > 0)

@@ -46,8 +46,9 @@ void jobs_shutdown(struct jobs *jobs, int64_t grace_ns, void (*done)(void *conte
 static bool store_is_past_hope(struct jobs *jobs)
 {
     struct shutdown *shutdown = &jobs->shutdown;
+    bool stuck = jobs->failures > 0 || jobs->contest.resumed || !TAILQ_EMPTY(&jobs->contest.endings);
 
-    if (jobs->failures == 0 || jobs->running_load.jobs > 0)
+    if (!stuck || jobs->running_load.jobs > 0)
         shutdown->failing_since = 0;
     else if (shutdown->failing_since == 0)
         shutdown->failing_since = clock_monotonic_ns();
@@ -64,6 +65,7 @@ void shutdown_advance(struct jobs *jobs)
     if (jobs->hooks.closing)
         jobs->hooks.closing(jobs->hooks.context);
     ev_timer_stop(jobs->loop, &jobs->retry);
+    contest_resume(jobs);
     jobs->heartbeat = jobs->store->shared;
     jobs->look = true;
     calls_poll_watchers(jobs);

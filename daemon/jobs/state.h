@@ -61,6 +61,14 @@ struct shutdown {
     ev_timer grace;
 };
 
+/* What waits for another's transaction to end. */
+struct contest {
+    struct call_list calls;
+    struct ending_list endings;
+    ev_timer timer;
+    bool resumed; /* some of it is in the next round */
+};
+
 struct jobs {
     struct ev_loop *loop;
     struct executor *executor;
@@ -69,6 +77,7 @@ struct jobs {
     struct jobs_hooks hooks;
     double cpus;
     struct shutdown shutdown;
+    struct contest contest;
     ev_check turn; /* never started, only fed */
 
     /* For the next round. */
@@ -141,6 +150,12 @@ void calls_finish(struct call_list *calls);
 void calls_end_watchers(struct jobs *jobs);
 void calls_free_retired(struct jobs *jobs);
 void calls_free_all(struct jobs *jobs);
+
+/* contest.c */
+void contest_init(struct jobs *jobs);
+/* Takes what a round has postponed out of it. */
+void contest_set_aside(struct jobs *jobs, struct round *round);
+void contest_resume(struct jobs *jobs);
 
 /* dispatch.c: what may start */
 void dispatch_init(struct jobs *jobs);

@@ -157,7 +157,7 @@ int jobs_check(struct jobs *jobs, const struct job_spec *spec, struct error *err
 
 static struct submission *submission_at(struct jobs_call *call)
 {
-    return call && call->type == &SUBMISSION_TYPE ? (struct submission *)call : NULL;
+    return call && call->type == &SUBMISSION_TYPE && !call->postponed ? (struct submission *)call : NULL;
 }
 
 int submissions_perform(struct ledger *ledger, struct jobs_call **cursor)
@@ -198,6 +198,11 @@ static void finish_submission(struct jobs_call *call)
     call_reply(call, (struct jobs_reply){.receipts = submission->receipts, .count = submission->jobs.count});
 }
 
+static struct job_list submitted_jobs(struct jobs_call *call)
+{
+    return ((struct submission *)call)->jobs;
+}
+
 static void release_submission(struct jobs_call *call)
 {
     job_list_free(&((struct submission *)call)->jobs);
@@ -208,6 +213,7 @@ const struct call_type SUBMISSION_TYPE = {
     .size = sizeof(struct submission),
     .writes = true,
     .finish = finish_submission,
+    .new_jobs = submitted_jobs,
     .release = release_submission,
 };
 

@@ -168,11 +168,12 @@ struct store_ops {
     /* Stores the jobs and gives them ascending ids that were never used before. A job is left out, with
      * existed[i] set and the id of the other, if an unfinished job (an earlier one of this call included)
      * has its unique key; or if it has a `submission` and its batch has a job from another submission with
-     * the same type, arguments, environment, directory and input, which then joins this submission. */
+     * the same type, arguments, environment, directory and input, which then joins this submission.
+     * A shared store fails with -ETXTBSY rather than wait long for a contested key: see test_keys(). */
     int (*insert)(struct store *store, struct job *const *jobs, size_t count, bool *existed);
     /* Writes status and error where the row still has stored_phase and stored_starts, unless that would
-     * bring back a unique key which an unfinished job holds. `applied` is NULL when the caller knows that
-     * every one will apply. No job is given twice. */
+     * bring back a unique key which is contested, or which an unfinished job holds. `applied` is NULL when
+     * the caller knows that every one will apply. No job is given twice. */
     int (*update)(struct store *store, struct job *const *jobs, size_t count, bool *applied);
     /* Deletes locked jobs and their output. */
     int (*remove)(struct store *store, struct job *const *jobs, size_t count);
@@ -227,6 +228,8 @@ struct store_ops {
      * appends to `cancelling` the ids of its running jobs that have that flag. */
     int (*heartbeat)(struct store *store, const struct store_node *node, int64_t lease_ns,
                      struct buffer *cancelling);
+    /* Shared stores only. Whether someone else's open transaction has used the unique key of any of them. */
+    int (*test_keys)(struct store *store, struct job *const *jobs, size_t count, bool *ret_contested);
     /* Shared stores only. Appends a struct store_node for each with a lease. */
     int (*nodes)(struct store *store, struct buffer *nodes);
 };

@@ -12,7 +12,7 @@ foreach(migration IN LISTS migrations)
 endforeach()
 
 gmpd_library(gmpd_store_postgres
-    SOURCES address.c attachments.c connection.c insert.c listener.c nodes.c postgres.c query.c queues.c
+    SOURCES address.c attachments.c connection.c insert.c keys.c listener.c nodes.c postgres.c query.c queues.c
         schema.c select.c transaction.c update.c
     LIBS gmpd_store_records PkgConfig::LIBPQ PkgConfig::LIBCRYPTO m)
 target_include_directories(gmpd_store_postgres PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

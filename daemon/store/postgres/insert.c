@@ -152,10 +152,9 @@ static int insert_where_free(struct store *store, struct job_list *pending)
     size_t left = 0;
 
     bind_jobs(&insert, pending->items, pending->count);
-    TRY(query_send_change(&insert));
     BIND_INTS(&holders, pending->items, pending->count, job->id);
     BIND_STRINGS(&holders, pending->items, pending->count, job->spec.unique);
-    TRY(query_fetch(&holders));
+    TRY(pg_take_keys(&insert, &holders));
     for (size_t i = 0; i < pending->count && next_row(&holders); i++) {
         int64_t id = read_int(&holders);
 

@@ -17,6 +17,7 @@ struct pg_address {
     char *url, *password_file;
 };
 
+enum { PG_FIRST_LOCK_TIMEOUT_MS = 6000 }; /* as a new session sets it */
 enum { PG_STATEMENTS = 64, PG_PARAMETERS = 48 };
 
 struct pg_store {
@@ -30,7 +31,7 @@ struct pg_store {
     PGconn *connection; /* NULL while there is none */
     const char *prepared[PG_STATEMENTS];
     int unanswered;
-    int64_t timeouts_for_lease_ns;
+    int64_t timeouts_for_lease_ns, lock_timeout_ms;
     int64_t lost_at; /* 0 unless the last connection broke */
     int64_t next_try_at, regained_at;
     struct error connect_failure;
@@ -128,6 +129,13 @@ int pg_begin(struct store *base, int64_t *ret_now);
 int pg_commit(struct store *base);
 void pg_rollback(struct store *base);
 
+/* keys.c. The wait is long enough for most transactions of other daemons. */
+enum { PG_KEY_PATIENCE_MS = 100 };
+/* Sends `insert` and fetches `then`. Nothing else may be unanswered. -ETXTBSY if a key is contested. */
+int pg_take_keys(struct query *insert, struct query *then);
+int pg_await_keys(struct store *store, struct job *const *jobs, size_t count, int64_t milliseconds,
+                  bool *ret_contested);
+
 /* listener.c */
 int pg_listener_start(struct pg_store *store);
 void pg_listener_stop(struct pg_listener *listener);
@@ -143,6 +151,9 @@ int pg_ready(struct store *store, const struct store_lane *lane, size_t limit, s
 int pg_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
 int pg_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs);
 int pg_orphans(struct store *store, int64_t self, struct job_list *jobs);
+
+/* keys.c */
+int pg_test_keys(struct store *store, struct job *const *jobs, size_t count, bool *ret_contested);
 
 /* attachments.c */
 int pg_add_edges(struct store *store, const struct store_edge *edges, size_t count);

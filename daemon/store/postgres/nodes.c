@@ -16,8 +16,9 @@ static int fit_timeouts(struct pg_store *store, int64_t lease_ns)
     if (lease_ns == store->timeouts_for_lease_ns)
         return 0;
     store->timeouts_for_lease_ns = lease_ns;
+    store->lock_timeout_ms = idle_ms + 1000;
     bind_int(&query, idle_ms);
-    bind_int(&query, idle_ms + 1000);
+    bind_int(&query, store->lock_timeout_ms);
     return query_send(&query);
 }
 

@@ -45,6 +45,7 @@ static const struct store_ops POSTGRES_OPS = {
     .lock_value = pg_lock_value,
     .set_value = pg_set_value,
     .heartbeat = pg_heartbeat,
+    .test_keys = pg_test_keys,
     .nodes = pg_nodes,
 };
 

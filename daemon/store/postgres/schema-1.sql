@@ -179,7 +179,7 @@ BEGIN
 END $$;
 
 -- It only adds rows, so the caller's transaction holds no daemon up and meets no serialization failure,
--- unless they use the same unique key. NULL means the default. The limits are those of jobs_check_form().
+-- unless it shares a unique key. NULL means the default. The limits are those of jobs_check_form().
 CREATE FUNCTION gmpd.enqueue(
     type text, args text[] DEFAULT NULL, queue text DEFAULT NULL, priority integer DEFAULT NULL,
     batch text DEFAULT NULL, unique_key text DEFAULT NULL, attempts integer DEFAULT NULL,
@@ -259,6 +259,22 @@ BEGIN
     RETURN job.id;
 END $$;
 
+-- Tries the keys, and takes that back. The SET clause makes the timeout end with the call.
+CREATE FUNCTION gmpd.is_contested(keys bytea[], milliseconds bigint) RETURNS boolean LANGUAGE plpgsql
+SET lock_timeout = 0 AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', milliseconds::text, true);
+    INSERT INTO gmpd.jobs (id, submitted_at, priority, max_attempts, phase, at_most_once, queue, type, unique_key,
+                           directory, args, env, input)
+    SELECT nextval('gmpd.job_ids'), 0, 0, 0, 0, 0, '', '', key, '', '', '', ''
+    FROM unnest(keys) AS key WHERE key IS NOT NULL
+    ON CONFLICT (unique_key) WHERE unique_key IS NOT NULL AND phase < 5 DO NOTHING;
+    RAISE no_data_found;
+EXCEPTION
+    WHEN no_data_found THEN RETURN false;
+    WHEN lock_not_available THEN RETURN true;
+END $$;
+
 -- Transactions that notify take turns at syncing their commits. So of those that commit together only one
 -- does, and the daemons look again a little later for the rest.
 CREATE FUNCTION gmpd.announce() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -272,7 +288,7 @@ END $$;
 CREATE CONSTRAINT TRIGGER announce AFTER INSERT ON gmpd.counts INITIALLY DEFERRED
 FOR EACH ROW WHEN (NEW.enqueued) EXECUTE FUNCTION gmpd.announce();
 
-REVOKE ALL ON FUNCTION gmpd.enqueue, gmpd.tally FROM PUBLIC;
+REVOKE ALL ON FUNCTION gmpd.enqueue, gmpd.tally, gmpd.is_contested FROM PUBLIC;
 
 CREATE VIEW gmpd.job_states AS
 SELECT id, convert_from(type, 'UTF8') AS type, convert_from(queue, 'UTF8') AS queue,

@@ -38,7 +38,14 @@ static const char *statement_for(const struct job *first, bool answered)
 static int update_together(struct store *store, struct job *const *jobs, size_t count, bool *applied)
 {
     QUERY(query, store, statement_for(jobs[0], applied != NULL));
+    bool contested = false;
 
+    if (applied && takes_key_back(jobs[0]))
+        TRY(pg_await_keys(store, jobs, 1, PG_KEY_PATIENCE_MS, &contested));
+    if (contested) {
+        applied[0] = false;
+        return 0;
+    }
     bind_statuses(&query, jobs, count);
     BIND_INTS(&query, jobs, count, job->stored_phase);
     BIND_INTS(&query, jobs, count, job->stored_starts);

@@ -14,7 +14,9 @@ target_compile_definitions(test_reported_faults PRIVATE
     FAULTY_PLUGIN="$<TARGET_FILE:test_plugin_faulty>" PROBE_PLUGIN="$<TARGET_FILE:test_plugin_probe>")
 add_dependencies(test_reported_faults gmpd gmpctl plugin_noop test_plugin_faulty test_plugin_probe)
 
-gmpd_test(test_leases SOURCES test_leases.c LIBS test_jobs_rig test_backend_postgres)
+foreach(name leases contested_keys)
+    gmpd_test(test_${name} SOURCES test_${name}.c LIBS test_jobs_rig test_backend_postgres)
+endforeach()
 
 # A database for each operation takes too long here, and a rollback is PostgreSQL's to get right.
 set_tests_properties(test_store_faults_postgres PROPERTIES ENVIRONMENT GMPD_FAULT_STRIDE=17)

@@ -201,6 +201,11 @@ static int faulty_heartbeat(struct store *store, const struct store_node *node, 
     return FORWARD(heartbeat, node, lease_ns, cancelling);
 }
 
+static int faulty_test_keys(struct store *store, struct job *const *jobs, size_t count, bool *ret_contested)
+{
+    return FORWARD(test_keys, jobs, count, ret_contested);
+}
+
 static int faulty_nodes(struct store *store, struct buffer *nodes)
 {
     return FORWARD(nodes, nodes);
@@ -236,6 +241,7 @@ struct store *faulty_store_new(struct store *inner, struct store_faults *faults)
         .lock_value = faulty_lock_value,
         .set_value = faulty_set_value,
         .heartbeat = faulty_heartbeat,
+        .test_keys = faulty_test_keys,
         .nodes = faulty_nodes,
     };
     struct faulty_store *store = malloc(sizeof(*store));

@@ -1,0 +1,40 @@
+/* keys.c: unique keys that another transaction has used and not yet committed. Its insert is invisible, and
+ * the only sign of it is that ours would wait. */
+#include "daemon/store/postgres/columns.h"
+
+static int limit_waits(struct pg_store *store, int64_t milliseconds)
+{
+    QUERY(query, &store->base, "SELECT set_config('lock_timeout', $1::bigint::text, true)");
+
+    bind_int(&query, milliseconds);
+    return query_send(&query);
+}
+
+int pg_take_keys(struct query *insert, struct query *then)
+{
+    struct pg_store *store = insert->store;
+
+    TRY(limit_waits(store, PG_KEY_PATIENCE_MS));
+    TRY(query_send_change(insert));
+    TRY(limit_waits(store, store->timeouts_for_lease_ns ? store->lock_timeout_ms : PG_FIRST_LOCK_TIMEOUT_MS));
+
+    int r = query_fetch(then);
+    return r == -EBUSY ? -ETXTBSY : r;
+}
+
+int pg_await_keys(struct store *store, struct job *const *jobs, size_t count, int64_t milliseconds,
+                  bool *ret_contested)
+{
+    QUERY(query, store, "SELECT gmpd.is_contested($1::bytea[], $2::bigint)::integer");
+
+    BIND_STRINGS(&query, jobs, count, job->spec.unique);
+    bind_int(&query, milliseconds);
+    TRY(query_fetch(&query));
+    *ret_contested = next_row(&query) && read_int(&query);
+    return 0;
+}
+
+int pg_test_keys(struct store *store, struct job *const *jobs, size_t count, bool *ret_contested)
+{
+    return pg_await_keys(store, jobs, count, 1, ret_contested);
+}
