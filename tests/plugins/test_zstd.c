@@ -30,7 +30,7 @@ static void test_many_small_files_keep_their_mode_and_time_within_few_descriptor
     (void)state;
     assert_script(
         "mkdir t; seq 6000 | split -l 10 - t/; chmod 640 t/aa; touch -d 2001-02-03 t/aa; cat t/* >all\n"
-        "(ulimit -n 600; gmpd run zstd t); zstd -dc t/*.zst | cmp - all\n"
+        "(ulimit -n 600; umask 077; gmpd run zstd t); zstd -dc t/*.zst | cmp - all\n"
         "[[ $(ls -A t | wc -l) == 1200 && $(stat -c %a%y t/aa.zst) == \"$(stat -c %a%y t/aa)\" ]]");
 }
 
@@ -131,29 +131,63 @@ static void test_file_that_changes_meanwhile_fails(void **state)
     assert_string_equal(test_shell("ls -A %s/t", daemon->dir).out, "huge\n");
 }
 
-/* Makes every file system answer as NFS does. */
-static void refuse_unnamed_files(void *arg)
-{
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_TMPFILE & ~O_DIRECTORY, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
+/* A system call that fails if an argument has any of these bits. */
+struct refusal {
+    unsigned call, argument, bits, error;
+};
 
-    (void)arg;
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ARRAY_SIZE(steps), steps}) < 0)
-        _exit(127);
+static void refuse(void *refusals)
+{
+    for (const struct refusal *refusal = refusals; refusal->error; refusal++) {
+        struct sock_filter steps[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, refusal->call, 0, 3),
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8 * refusal->argument),
+            BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, refusal->bits, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | refusal->error),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        };
+
+        if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ARRAY_SIZE(steps), steps}) < 0)
+            _exit(127);
+    }
+}
+
+/* Compresses 300 files, and requires that exit code and that many results. */
+static void compress_despite(struct refusal *refusals, int exit_code, const char *made)
+{
+    const char *dir = test_scratch_dir(), *program = GMPD_PROGRAM;
+    struct test_command command = {
+        .argv = ARGV(program, "run", "zstd", "."), .cwd = dir, .prepare = refuse, .prepare_arg = refusals};
+
+    assert_int_equal(test_shell("cd %s; seq 300 | split -l 1", dir).exit_code, 0);
+    assert_int_equal(test_run(&command).exit_code, exit_code);
+    assert_string_equal(test_shell("find %s -name '*.zst' | wc -l", dir).out, made);
+}
+
+static void test_file_gets_its_name_only_once_it_is_synced(void **state)
+{
+    const struct refusal no_syncfs = {SYS_syncfs, 0, ~0u, EIO}, no_fsync = {SYS_fsync, 0, ~0u, EIO};
+
+    (void)state;
+    compress_despite((struct refusal[]){no_syncfs, no_fsync, {0}}, 1, "0\n");
+    compress_despite((struct refusal[]){no_syncfs, {0}}, 0, "300\n");
+}
+
+static void test_files_are_linked_on_a_kernel_that_refuses_the_quick_way(void **state)
+{
+    (void)state;
+    compress_despite((struct refusal[]){{SYS_linkat, 4, AT_EMPTY_PATH, ENOENT}, {0}}, 0, "300\n");
 }
 
 static void test_named_temporaries_are_published_or_removed(void **state)
 {
+    static struct refusal as_on_nfs[] = {{SYS_openat, 2, O_TMPFILE & ~O_DIRECTORY, EOPNOTSUPP}, {0}};
     struct test_daemon *daemon = *state;
 
-    daemon->prepare = refuse_unnamed_files;
+    daemon->prepare = refuse;
+    daemon->prepare_arg = as_on_nfs;
     test_daemon_start(daemon);
     assert_int_equal(
         test_shell("cd %s; mkdir t; echo text >t/a; truncate -s 1T t/huge", daemon->dir).exit_code, 0);
@@ -177,6 +211,8 @@ int main(void)
         cmocka_unit_test(test_damaged_input_leaves_no_file_and_stops_no_other),
         cmocka_unit_test(test_write_that_fails_leaves_no_file),
         cmocka_unit_test(test_options_are_checked),
+        cmocka_unit_test(test_file_gets_its_name_only_once_it_is_synced),
+        cmocka_unit_test(test_files_are_linked_on_a_kernel_that_refuses_the_quick_way),
         daemon_test(test_neither_kill_nor_cancel_leaves_a_partial_file),
         daemon_test(test_file_that_changes_meanwhile_fails),
         stopped_daemon_test(test_named_temporaries_are_published_or_removed),
