@@ -1,6 +1,6 @@
 //go:build linux
 
-// Workloads that the scheduler is not tuned on, to show whether its gains are general.
+// Workloads that combine several primitives in common patterns.
 
 package main
 

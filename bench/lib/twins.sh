@@ -54,3 +54,13 @@ compare_all() {
 mean_row() {
     row "**geometric mean, $2**" "$1" '' '' '' "**$(geometric_mean "${@:3}")**" '' ''
 }
+
+# compare_with_mean SUITE WORKLOAD...: their rows at each P, and their mean if they are the whole suite.
+compare_with_mean() {
+    local p name=$1
+    shift
+    for p in "${procs[@]}"; do
+        compare_all "$p" "$@"
+        [[ $* != "${suite_rows[$name]}" ]] || mean_row "$p" all "${ratios[@]}"
+    done
+}

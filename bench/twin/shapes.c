@@ -1,4 +1,4 @@
-/* shapes.c: workloads that the scheduler is not tuned on, to show whether its gains are general. */
+/* shapes.c: workloads that combine several primitives in common patterns. */
 #include "twin.h"
 
 static void count_from_two(void *numbers)

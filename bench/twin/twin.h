@@ -42,6 +42,12 @@ gmp_chan *int_chan(size_t capacity);
 int64_t sum_over(int64_t n, int64_t (*fn)(void *context, int64_t i), void *context);
 int64_t crunch(int64_t seed, int64_t steps);
 
+/* Scatters seeds over 0 to n - 1. Inline, as in Go, so that a constant n costs no division. */
+static inline int64_t pick(int64_t seed, int64_t n)
+{
+    return crunch(seed, 3) % n;
+}
+
 /* goroutines.c */
 struct result run_spawn(int64_t n);
 struct result run_churn(int64_t n);
@@ -79,3 +85,15 @@ struct result run_rpc(int64_t n);
 struct result run_pubsub(int64_t n);
 struct result run_barrier(int64_t n);
 struct result run_hedge(int64_t n);
+
+/* untuned_sharing.c */
+struct result run_cache(int64_t n);
+struct result run_crawl(int64_t n);
+struct result run_workqueue(int64_t n);
+struct result run_gather(int64_t n);
+
+/* untuned_messages.c */
+struct result run_ingest(int64_t n);
+struct result run_actors(int64_t n);
+struct result run_journal(int64_t n);
+struct result run_dial(int64_t n);
