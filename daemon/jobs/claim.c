@@ -2,8 +2,8 @@
  *
  * The next job is the one of highest priority; among equals, that of the queue with the fewest running for
  * its weight; within a queue, the oldest. If it does not fit, nothing that needs the same resource may
- * pass it, or a large job would wait for ever. Only the heads of lanes are read, so the cost does not
- * depend on the backlog.
+ * pass it, or a large job would wait for ever. A lane is read only once it comes first, and only its head, so
+ * the cost does not depend on the backlog.
  */
 #include "daemon/jobs/round.h"
 
@@ -28,9 +28,17 @@ struct claim_queue {
     const struct queue_settings *settings;
     char key[STORE_NAME_SIZE + 8];
     int64_t running;
+    int64_t claimed_ahead; /* of those, in this round */
     int64_t interval_ns;   /* between starts, or 0 */
     int64_t next_start_at; /* under its rate */
     bool started_any;
+};
+
+/* Of a lane, as of when it was last looked at: never worse than it really is. */
+struct rank {
+    int32_t priority;
+    int64_t turns; /* that its queue has had */
+    int64_t id;
 };
 
 struct claim_lane {
@@ -39,6 +47,7 @@ struct claim_lane {
     enum job_kind kind;
     struct job_list page; /* entries before `next` have been claimed and are NULL */
     size_t next, page_size;
+    struct rank rank;
     bool closed;
 };
 
@@ -48,6 +57,9 @@ struct claim {
     struct claim_queue *queues;
     struct claim_lane *lanes;
     size_t lane_count;
+    struct claim_lane **heap; /* the best rank first */
+    size_t heap_count;
+    int64_t turn;        /* jobs that a queue may claim for one turn */
     size_t saved, bytes; /* of round->claimed */
 };
 
@@ -56,6 +68,7 @@ static void claim_free(struct claim *claim)
     for (size_t i = 0; i < claim->lane_count; i++)
         job_list_free(&claim->lanes[i].page);
     free(claim->lanes);
+    free(claim->heap);
     free(claim->queues);
 }
 
@@ -120,7 +133,8 @@ static int open_lanes(struct claim *claim)
 
     claim->lanes = calloc(count, sizeof(*claim->lanes));
     claim->queues = calloc(ITEM_COUNT(survey->queues, struct store_queue) + 1, sizeof(*claim->queues));
-    if (!claim->lanes || !claim->queues)
+    claim->heap = calloc(count, sizeof(struct claim_lane *));
+    if (!claim->lanes || !claim->queues || !claim->heap)
         return ledger_out_of_memory(&claim->round->ledger);
     for (size_t i = 0; i < count; i++) {
         struct store_queue *stored = store_survey_queue(survey, lanes[i].queue);
@@ -156,7 +170,8 @@ static size_t next_page_size(const struct claim *claim, const struct claim_lane 
 {
     const struct claim_queue *queue = lane->queue;
     int64_t room = lane->lane->apart ? 1 : room_for(&claim->room, lane->kind);
-    int64_t wanted = lane->page_size ? 4 * (int64_t)lane->page_size : room / (int64_t)claim->lane_count + 1;
+    int64_t wanted = lane->page_size ? 4 * (int64_t)lane->page_size
+                                     : MAX(room / (int64_t)claim->lane_count, claim->turn - 1) + 1;
 
     if (queue->settings->concurrency > 0)
         room = MIN(room, queue->settings->concurrency - queue->running);
@@ -185,28 +200,90 @@ static int64_t weight_of(const struct claim_queue *queue)
     return queue->settings->weight ? queue->settings->weight : DEFAULT_WEIGHT;
 }
 
+/* No more queues can run jobs at once than there are slots. Where more are waiting, claiming ahead serves
+ * that many, each with a run of jobs. One job of every queue would touch pages all over the store. */
+static void choose_turn(struct claim *claim)
+{
+    const struct claim_request *room = &claim->room;
+    int64_t waiting = 0;
+
+    for (size_t i = 0; i < ITEM_COUNT(claim->round->survey.queues, struct store_queue); i++)
+        waiting += claim->queues[i].stored != NULL;
+    claim->turn = 1;
+    if (waiting > room->capacity.slots)
+        claim->turn += (room->ahead[KIND_PLUGIN] + room->ahead[KIND_COMMAND]) / room->capacity.slots;
+}
+
+/* A lane whose next job has not been read is ranked by its head, which is no worse. */
+static struct rank rank_of(const struct claim *claim, const struct claim_lane *lane)
+{
+    const struct claim_queue *queue = lane->queue;
+    int64_t turns = queue->running - queue->claimed_ahead + queue->claimed_ahead / claim->turn;
+
+    if (lane->next == lane->page.count)
+        return (struct rank){lane->lane->head_priority, turns, lane->lane->head_id};
+    return (struct rank){head_of(lane)->spec.priority, turns, head_of(lane)->id};
+}
+
 static bool goes_before(const struct claim_lane *a, const struct claim_lane *b)
 {
-    int64_t a_share = a->queue->running * weight_of(b->queue),
-            b_share = b->queue->running * weight_of(a->queue);
+    int64_t a_share = a->rank.turns * weight_of(b->queue), b_share = b->rank.turns * weight_of(a->queue);
 
-    if (head_of(a)->spec.priority != head_of(b)->spec.priority)
-        return head_of(a)->spec.priority > head_of(b)->spec.priority;
-    return a_share != b_share ? a_share < b_share : head_of(a)->id < head_of(b)->id;
+    if (a->rank.priority != b->rank.priority)
+        return a->rank.priority > b->rank.priority;
+    return a_share != b_share ? a_share < b_share : a->rank.id < b->rank.id;
+}
+
+static void sift_down(struct claim *claim, size_t at)
+{
+    struct claim_lane **heap = claim->heap, *lane = heap[at];
+
+    for (size_t child; (child = 2 * at + 1) < claim->heap_count; at = child) {
+        if (child + 1 < claim->heap_count && goes_before(heap[child + 1], heap[child]))
+            child++;
+        if (!goes_before(heap[child], lane))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = lane;
+}
+
+static void order_lanes(struct claim *claim)
+{
+    claim->heap_count = claim->lane_count;
+    for (size_t i = claim->lane_count; i-- > 0;) {
+        claim->lanes[i].rank = rank_of(claim, &claim->lanes[i]);
+        claim->heap[i] = &claim->lanes[i];
+        sift_down(claim, i);
+    }
+}
+
+/* Ranks the first lane again, and tells whether it is still first. */
+static bool stays_first(struct claim *claim)
+{
+    struct claim_lane *lane = claim->heap[0];
+
+    lane->rank = rank_of(claim, lane);
+    sift_down(claim, 0);
+    return claim->heap[0] == lane;
 }
 
 static int find_best(struct claim *claim, struct claim_lane **ret_lane)
 {
-    *ret_lane = NULL;
-    for (struct claim_lane *lane = claim->lanes; lane < claim->lanes + claim->lane_count; lane++) {
-        if (lane->closed || !queue_has_room(claim, lane->queue))
+    for (*ret_lane = NULL; !*ret_lane && claim->heap_count > 0;) {
+        struct claim_lane *lane = claim->heap[0];
+        bool used_up = lane->next == lane->page.count;
+
+        if (lane->closed || (used_up && !lane->page.more) || !queue_has_room(claim, lane->queue)) {
+            claim->heap[0] = claim->heap[--claim->heap_count];
+            sift_down(claim, 0);
+        } else if (!stays_first(claim)) {
             continue;
-        if (lane->next == lane->page.count && lane->page.more)
+        } else if (used_up) {
             TRY(read_page(claim, lane));
-        if (lane->next == lane->page.count)
-            lane->closed = true;
-        else if (!*ret_lane || goes_before(lane, *ret_lane))
+        } else {
             *ret_lane = lane;
+        }
     }
     return 0;
 }
@@ -271,6 +348,7 @@ static int take_while_room(struct claim *claim)
             continue;
         }
         claim->room.ahead[lane->kind] -= admission != ADMITTED;
+        lane->queue->claimed_ahead += admission != ADMITTED;
         TRY(take(claim, lane));
     }
     return save_claimed(claim);
@@ -283,6 +361,8 @@ int claim_jobs(struct round *round)
     if (round->survey.paused || round->survey.lanes.size == 0)
         return 0;
     TRY(open_lanes(&claim));
+    choose_turn(&claim);
+    order_lanes(&claim);
     TRY(take_while_room(&claim));
     for (size_t i = 0; i < ITEM_COUNT(round->survey.queues, struct store_queue); i++)
         if (claim.queues[i].started_any && claim.queues[i].interval_ns > 0)

@@ -13,17 +13,6 @@ struct job_counts survey_total(const struct store_survey *survey)
     return total;
 }
 
-static int64_t oldest_ready_at(const struct store_survey *survey, const char *queue)
-{
-    const struct store_lane *lanes = ITEMS(survey->lanes, struct store_lane);
-    int64_t oldest = 0;
-
-    for (size_t i = 0; i < ITEM_COUNT(survey->lanes, struct store_lane); i++)
-        if ((oldest == 0 || lanes[i].oldest_submitted_at < oldest) && strcmp(lanes[i].queue, queue) == 0)
-            oldest = lanes[i].oldest_submitted_at;
-    return oldest;
-}
-
 static void add_queue_view(struct jobs *jobs, const char *name, const struct store_queue *stored)
 {
     const struct queue_settings *settings = policy_queue(jobs->policy, name);
@@ -37,8 +26,6 @@ static void add_queue_view(struct jobs *jobs, const char *name, const struct sto
     if (stored) {
         view.counts = stored->counts;
         view.paused = stored->paused;
-        if (view.counts.phase[PHASE_READY] > 0)
-            view.oldest_ready_at = oldest_ready_at(&jobs->survey, name);
         if (view.counts.phase[PHASE_RUNNING] > 0)
             dispatch_correct_counts(jobs, name, NULL, &view.counts);
     }
@@ -48,6 +35,19 @@ static void add_queue_view(struct jobs *jobs, const char *name, const struct sto
 static int compare_queue_views(const void *left, const void *right)
 {
     return strcmp(((const struct queue_view *)left)->name, ((const struct queue_view *)right)->name);
+}
+
+static void note_oldest_jobs(struct jobs *jobs, size_t view_count)
+{
+    for (size_t i = 0; view_count > 0 && i < ITEM_COUNT(jobs->survey.lanes, struct store_lane); i++) {
+        const struct store_lane *lane = &ITEMS(jobs->survey.lanes, struct store_lane)[i];
+        struct queue_view *view = bsearch(&(struct queue_view){.name = lane->queue}, jobs->queue_views.data,
+                                          view_count, sizeof(*view), compare_queue_views);
+
+        if (view && view->counts.phase[PHASE_READY] > 0 &&
+            (view->oldest_ready_at == 0 || lane->oldest_submitted_at < view->oldest_ready_at))
+            view->oldest_ready_at = lane->oldest_submitted_at;
+    }
 }
 
 static void view_queues(struct jobs *jobs, struct jobs_view *view)
@@ -65,6 +65,7 @@ static void view_queues(struct jobs *jobs, struct jobs_view *view)
     view->queue_count = ITEM_COUNT(jobs->queue_views, struct queue_view);
     if (view->queue_count > 1)
         qsort(jobs->queue_views.data, view->queue_count, sizeof(struct queue_view), compare_queue_views);
+    note_oldest_jobs(jobs, view->queue_count);
     for (size_t i = 0; i < view->queue_count; i++)
         job_counts_add(&view->counts, &view->queues[i].counts);
 }

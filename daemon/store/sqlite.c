@@ -14,7 +14,6 @@
 /* For an operator's sqlite3 shell that holds the write lock. */
 enum { BUSY_TIMEOUT_MS = 2000 };
 
-#define COUNT_COLUMNS "ready, delayed, blocked, running, succeeded, failed, cancelled"
 #define UNUSED "(paused, " COUNT_COLUMNS ") = (0, 0, 0, 0, 0, 0, 0, 0)"
 
 static int begin(struct store *store, int64_t *ret_now)
@@ -43,6 +42,7 @@ static void rollback(struct store *store)
         sqlite3_exec(sqlite->db, "ROLLBACK", NULL, NULL, NULL);
     sqlite->last_id = sqlite->committed_last_id;
     sqlite->sole_submission = 0;
+    sqlite_survey_forget(sqlite);
     /* On a full disk, a log that has been folded into the file can be written again from its start. */
     sqlite3_wal_checkpoint_v2(sqlite->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
 }
@@ -54,6 +54,7 @@ static void close_store(struct store *store)
     for (size_t i = 0; i < SQLITE_STORE_STATEMENTS; i++)
         sqlite3_finalize(sqlite->prepared[i].statement);
     sqlite3_close(sqlite->db);
+    sqlite_survey_forget(sqlite);
     cleanup_close(&sqlite->reserve_fd);
     free(sqlite->directory);
     free(sqlite->path);
@@ -208,6 +209,8 @@ static int tally(struct store *store, const struct store_tally *tallies, size_t 
                "succeeded = succeeded + ?7, failed = failed + ?8, cancelled = cancelled + ?9");
 
     for (size_t i = 0; i < count && query.code == 0; i++) {
+        if (tallies[i].scope == STORE_QUEUE)
+            sqlite_survey_note_change(query.store, tallies[i].name);
         query_bind_int(&query, tallies[i].scope);
         query_bind_text(&query, tallies[i].name);
         for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
@@ -216,12 +219,6 @@ static int tally(struct store *store, const struct store_tally *tallies, size_t 
             query.code = forget_if_unused(store, tallies[i].scope, tallies[i].name);
     }
     return query_end(&query);
-}
-
-static void read_counts(struct query *query, struct job_counts *counts)
-{
-    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
-        counts->phase[phase] = query_int(query);
 }
 
 static int counts(struct store *store, enum store_scope scope, const char *name,
@@ -234,86 +231,14 @@ static int counts(struct store *store, enum store_scope scope, const char *name,
     query_bind_text(&query, name);
     *ret_counts = (struct job_counts){0};
     if (query_row(&query))
-        read_counts(&query, ret_counts);
+        *ret_counts = query_counts(&query);
     return query_end(&query);
-}
-
-static void read_name(struct query *query, char name[STORE_NAME_SIZE])
-{
-    const char *text = query_text(query);
-
-    *(char *)mempcpy(name, text ? text : "", text ? strnlen(text, STORE_NAME_SIZE - 1) : 0) = '\0';
-}
-
-/* The pause of every queue is kept as that of a queue with no name. */
-static int survey_queues(struct store *store, struct store_survey *survey)
-{
-    struct query query = query_begin(store, "SELECT name, paused, " COUNT_COLUMNS
-                                            " FROM counts WHERE scope = 0 ORDER BY name");
-
-    while (query_row(&query)) {
-        struct store_queue queue = {0};
-
-        read_name(&query, queue.name);
-        queue.paused = query_int(&query);
-        read_counts(&query, &queue.counts);
-        if (queue.name[0])
-            buffer_append(&survey->queues, &queue, sizeof(queue));
-        else
-            survey->paused = queue.paused;
-    }
-    if (survey->queues.failed)
-        query_out_of_memory(&query);
-    return query_end(&query);
-}
-
-#define FIRST_IN_LANE(index, priority)                                                                   \
-    "SELECT min(id) AS id FROM jobs INDEXED BY " index " WHERE phase = 1 AND priority " priority " AND " \
-    "queue = head.queue AND type = head.type AND apart = head.apart"
-#define OLDEST_IN_LANE                                                          \
-    "SELECT options FROM jobs WHERE id = (SELECT min(id) FROM (" FIRST_IN_LANE( \
-        "jobs_ready", "= 0") " UNION ALL " FIRST_IN_LANE("jobs_ranked", "<> 0") "))"
-
-/* One seek finds each lane, just past the one before, and two more find its oldest job. */
-static int survey_lanes(struct store *store, struct store_survey *survey)
-{
-    struct query query = query_begin(store, "SELECT queue, type, apart, (" OLDEST_IN_LANE
-                                            ") FROM jobs AS head INDEXED BY jobs_ready "
-                                            "WHERE phase = 1 AND (queue, type, apart) >= (?, ?, ?) ORDER BY "
-                                            "queue, type, apart, priority DESC, id LIMIT 1");
-
-    for (struct store_lane previous = {0}, lane = {0};; previous = lane) {
-        query_bind_text(&query, previous.queue);
-        query_bind_text(&query, previous.type);
-        query_bind_int(&query, previous.apart + 1);
-        if (!query_row(&query))
-            break;
-        read_name(&query, lane.queue);
-        read_name(&query, lane.type);
-        lane.apart = query_int(&query);
-        lane.oldest_submitted_at = sqlite_submitted_at(query_bytes(&query));
-        query_rewind(&query);
-        buffer_append(&survey->lanes, &lane, sizeof(lane));
-        if (survey->lanes.failed)
-            query_out_of_memory(&query);
-    }
-    return query_end(&query);
-}
-
-static int survey(struct store *store, struct store_survey *survey)
-{
-    int r;
-
-    if ((r = survey_queues(store, survey)) < 0 || (r = survey_lanes(store, survey)) < 0)
-        return r;
-    return sqlite_store_run(
-        store,
-        "SELECT due_at FROM jobs INDEXED BY jobs_due WHERE phase > 1 AND phase = 2 ORDER BY due_at LIMIT 1",
-        &survey->next_due_at);
 }
 
 static int pause_queue(struct store *store, const char *queue, bool paused)
 {
+    sqlite_survey_forget(sqlite_store_of(store));
+
     int r =
         queue || paused ? 0 : sqlite_store_run(store, "UPDATE counts SET paused = 0 WHERE scope = 0", NULL);
     if (r < 0)
@@ -372,7 +297,7 @@ static const struct store_ops SQLITE_OPS = {
     .oldest_output = oldest_output,
     .tally = tally,
     .counts = counts,
-    .survey = survey,
+    .survey = sqlite_survey,
     .pause = pause_queue,
     .lock_value = lock_value,
     .set_value = set_value,

@@ -7,6 +7,8 @@
 
 enum { SQLITE_STORE_STATEMENTS = 64 };
 
+#define COUNT_COLUMNS "ready, delayed, blocked, running, succeeded, failed, cancelled"
+
 struct sqlite_store {
     struct store base;
     sqlite3 *db;
@@ -16,6 +18,9 @@ struct sqlite_store {
     int64_t last_id, committed_last_id;
     int64_t sole_submission; /* no other has a job in `sole_batch`; 0 if none is known */
     char sole_batch[STORE_NAME_SIZE];
+    struct store_survey survey;
+    int64_t survey_version;       /* the file's data_version then; 0 if `survey` is not to be used */
+    struct buffer changed_queues; /* char[STORE_NAME_SIZE]: since then */
     /* Prepared on first use, and found again by the address of their text. */
     struct {
         const char *sql;
@@ -46,6 +51,7 @@ bool query_row(struct query *query);
 int64_t query_int(struct query *query);
 const char *query_text(struct query *query);
 struct bytes query_bytes(struct query *query);
+struct job_counts query_counts(struct query *query); /* COUNT_COLUMNS */
 /* Makes the statement ready for new values. */
 void query_rewind(struct query *query);
 /* Runs a statement that returns no rows, rewinds it and tells whether it changed any. */
@@ -70,6 +76,11 @@ void sqlite_log_manage(struct sqlite_store *store);
 void sqlite_space_reserve(struct sqlite_store *store);
 void sqlite_space_before_removal(struct sqlite_store *store);
 void sqlite_space_after_commit(struct sqlite_store *store);
+
+/* sqlite_survey.c */
+int sqlite_survey(struct store *store, struct store_survey *survey);
+void sqlite_survey_note_change(struct sqlite_store *store, const char *queue);
+void sqlite_survey_forget(struct sqlite_store *store);
 
 /* sqlite_jobs.c */
 int sqlite_define_functions(struct sqlite_store *store);

@@ -419,7 +419,7 @@ int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock
 #define MATCHING "id > ?1 AND id < ?2 AND ?3 >> phase & 1 AND (?4 IS NULL OR queue = ?4) "
 #define LIST_ALL SELECT_JOBS "NOT INDEXED WHERE " MATCHING
 #define LIST_BATCH SELECT_JOBS "INDEXED BY jobs_batch WHERE batch = ?5 AND " MATCHING
-#define LIST_QUEUE SELECT_JOBS "INDEXED BY jobs_queue WHERE queue = ?4 AND queue <> 'default' AND " MATCHING
+#define LIST_QUEUE SELECT_JOBS "INDEXED BY jobs_queue WHERE queue = ?4 AND " MATCHING
 #define LIST_FEW                                                                                     \
     SELECT_JOBS                                                                                      \
     "WHERE id IN (SELECT id FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND ?3 & 2 "             \

@@ -115,6 +115,15 @@ struct bytes query_bytes(struct query *query)
     return bytes;
 }
 
+struct job_counts query_counts(struct query *query)
+{
+    struct job_counts counts = {0};
+
+    for (int phase = PHASE_READY; phase < JOB_PHASES; phase++)
+        counts.phase[phase] = query_int(query);
+    return counts;
+}
+
 void query_rewind(struct query *query)
 {
     sqlite3_reset(query->statement);

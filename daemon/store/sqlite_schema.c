@@ -25,7 +25,7 @@ static const char *const MIGRATIONS[] = {
     "CREATE INDEX jobs_due ON jobs (phase, due_at) WHERE phase > 1;"
     "CREATE INDEX jobs_large ON jobs (due_at)"
     " WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024;"
-    "CREATE INDEX jobs_queue ON jobs (queue) WHERE queue <> 'default';"
+    "CREATE INDEX jobs_queue ON jobs (queue);"
     "CREATE INDEX jobs_batch ON jobs (batch) WHERE batch IS NOT NULL;"
     "CREATE INDEX jobs_item ON jobs (batch, args, submission) WHERE submission IS NOT NULL;"
     "CREATE UNIQUE INDEX jobs_unique ON jobs (unique_key) WHERE unique_key IS NOT NULL AND phase < 5;"

@@ -132,5 +132,5 @@ enum store_plan store_plan_list(const struct store_filter *filter, const struct 
         candidates += all->phase[phase] * (filter->phases >> phase & 1);
     if (candidates <= MAX_SORTED)
         return PLAN_FEW;
-    return filter->queue && strcmp(filter->queue, JOB_DEFAULT_QUEUE) != 0 ? PLAN_QUEUE : PLAN_ALL;
+    return filter->queue ? PLAN_QUEUE : PLAN_ALL;
 }

@@ -60,7 +60,7 @@ struct store_filter {
     bool lock;
 };
 
-/* How to find the jobs of a filter. The default queue has no index, which would slow every submission. */
+/* How to find the jobs of a filter. */
 enum store_plan { PLAN_BATCH, PLAN_FEW, PLAN_QUEUE, PLAN_ALL };
 
 /* `all` counts the jobs of every queue; it is not needed for a batch. */
@@ -75,6 +75,8 @@ struct store_edge {
 struct store_lane {
     char queue[STORE_NAME_SIZE], type[STORE_NAME_SIZE];
     bool apart;
+    int32_t head_priority; /* of the job that ready() would give first */
+    int64_t head_id;
     int64_t oldest_submitted_at; /* of any priority */
 };
 
@@ -216,6 +218,7 @@ struct store_ops {
     /* Zeros for a name that has no jobs. */
     int (*counts)(struct store *store, enum store_scope scope, const char *name,
                   struct job_counts *ret_counts);
+    /* It may miss changes to a queue that has not been tallied since. */
     int (*survey)(struct store *store, struct store_survey *survey);
 
     /* `queue` is NULL for the pause of every queue; lifting that lifts all others too. */

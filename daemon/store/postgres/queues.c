@@ -57,8 +57,8 @@ enum survey_row { ROW_QUEUE, ROW_LANE, ROW_NEXT_DUE };
 
 /* One statement, so that all of it is of one moment. Each lane takes one seek, to just past the one before.
  */
-#define LANE_HEAD(beyond)                                                                       \
-    "(SELECT queue, type, apart, priority, submitted_at FROM gmpd.jobs WHERE phase = 1 " beyond \
+#define LANE_HEAD(beyond)                                                                           \
+    "(SELECT queue, type, apart, priority, id, submitted_at FROM gmpd.jobs WHERE phase = 1 " beyond \
     " ORDER BY queue, type, apart, priority DESC, id LIMIT 1)"
 // clang-format off
 /* The oldest is the first of the default priority, or the first of all others. Each order fits one index. */
@@ -77,7 +77,7 @@ static const char SURVEY[] =
     " SELECT 0 AS paused, name, ready, delayed, blocked, running, succeeded, failed, cancelled"
     " FROM gmpd.counts WHERE scope = 0"
     " UNION ALL SELECT 1, queue, 0, 0, 0, 0, 0, 0, 0 FROM gmpd.pauses WHERE queue >= '') AS parts GROUP BY name "
-    "UNION ALL SELECT 1, queue, type, apart, " OLDEST_IN_LANE ", 0, 0, 0, 0, 0, 0, 0 FROM lanes "
+    "UNION ALL SELECT 1, queue, type, apart, " OLDEST_IN_LANE ", priority, id, 0, 0, 0, 0, 0 FROM lanes "
     "UNION ALL (SELECT 2, '', '', 0, due_at, 0, 0, 0, 0, 0, 0, 0 FROM gmpd.jobs WHERE phase = 2"
     " ORDER BY due_at LIMIT 1) ORDER BY 1, 2, 3, 4";
 // clang-format on
@@ -110,6 +110,8 @@ static void read_lane(struct query *query, struct store_lane *lane)
     read_name(query, lane->type);
     lane->apart = read_int(query);
     lane->oldest_submitted_at = read_int(query);
+    lane->head_priority = (int32_t)read_int(query);
+    lane->head_id = read_int(query);
 }
 
 int pg_survey(struct store *store, struct store_survey *survey)

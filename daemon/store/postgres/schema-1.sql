@@ -54,7 +54,7 @@ CREATE INDEX jobs_ranked ON gmpd.jobs (queue, type, apart, id) WHERE phase = 1 A
 CREATE INDEX jobs_due ON gmpd.jobs (phase, due_at, id) WHERE phase > 1;
 CREATE INDEX jobs_large ON gmpd.jobs (due_at, id)
 WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024;
-CREATE INDEX jobs_queue ON gmpd.jobs (queue, id) WHERE queue <> 'default';
+CREATE INDEX jobs_queue ON gmpd.jobs (queue, id);
 CREATE INDEX jobs_batch ON gmpd.jobs (batch, id) WHERE batch IS NOT NULL;
 CREATE INDEX jobs_item ON gmpd.jobs (digest, submission) WHERE digest IS NOT NULL;
 CREATE UNIQUE INDEX jobs_unique ON gmpd.jobs (unique_key) WHERE unique_key IS NOT NULL AND phase < 5;

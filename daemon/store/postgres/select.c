@@ -28,7 +28,7 @@
     MATCHING "ORDER BY batch " order ", id " order
 #define LIST_QUEUE(beyond, within, order)                                                            \
     SELECT_JOBS "WHERE (queue, id) " beyond " ($4::bytea, $5::bigint) AND queue " within " $4 AND "  \
-    "queue <> 'default' AND $3::bigint >> phase & 1 = 1 ORDER BY queue " order ", id " order
+    "$3::bigint >> phase & 1 = 1 ORDER BY queue " order ", id " order
 #define LIST_ALL(beyond, within, order) \
     SELECT_JOBS "WHERE id " beyond " $5::bigint AND " MATCHING "ORDER BY id " order
 #define LIST_FEW(beyond, within, order)                                                              \

@@ -68,16 +68,51 @@ static void test_cost_does_not_grow_with_the_backlog(void **state)
     assert_in_range(cost_of_daily_work("b"), 100, small * 11 / 10);
 }
 
+static void assert_listed_without_reading_the_others(const char *small, const char *large)
+{
+    ASK(jobs_pause, NULL, true);
+    rig_submit_many((struct job_spec){.queue = large}, 25000);
+    rig_submit((struct job_spec){.queue = small});
+
+    long before = steps;
+    assert_int_equal(ASK(jobs_list, (&(struct jobs_filter){.queue = small}))->count, 1);
+    assert_in_range(steps - before, 1, 5000);
+}
+
 static void test_small_queue_is_listed_without_reading_the_others(void **state)
 {
     (void)state;
-    ASK(jobs_pause, NULL, true);
-    rig_submit_many((struct job_spec){0}, 25000);
-    rig_submit((struct job_spec){.queue = "small"});
+    assert_listed_without_reading_the_others("small", "default");
+}
+
+static void test_default_queue_is_listed_without_reading_the_others(void **state)
+{
+    (void)state;
+    assert_listed_without_reading_the_others("default", "large");
+}
+
+/* With one slot, the end of a job starts the oldest of all. */
+static long cost_of_a_job_among_queues(int first, int last)
+{
+    for (int queue = first; queue <= last; queue++)
+        rig_submit_many((struct job_spec){.queue = test_format("q%d", queue)}, 3);
 
     long before = steps;
-    assert_int_equal(ASK(jobs_list, (&(struct jobs_filter){.queue = "small"}))->count, 1);
-    assert_in_range(steps - before, 1, 5000);
+    int64_t id = rig->executor.running[0]->id;
+    END(id);
+    rig_execution(id + 1);
+    ASK(jobs_count, ALL_JOBS);
+    return steps - before;
+}
+
+static void test_cost_does_not_grow_with_the_number_of_queues(void **state)
+{
+    (void)state;
+    rig->settings.max_running = 1;
+    rig_configure();
+
+    long few = cost_of_a_job_among_queues(1, 5);
+    assert_in_range(cost_of_a_job_among_queues(6, 100), 100, few * 11 / 10);
 }
 
 int main(void)
@@ -85,6 +120,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         rig_test(test_cost_does_not_grow_with_the_backlog),
         rig_test(test_small_queue_is_listed_without_reading_the_others),
+        rig_test(test_default_queue_is_listed_without_reading_the_others),
+        rig_test(test_cost_does_not_grow_with_the_number_of_queues),
     };
 
     sqlite3_auto_extension((void (*)(void))watch_connection);

@@ -197,6 +197,8 @@ static void test_survey_names_each_lane_once(void **state)
 
         assert_int_equal(lane->oldest_submitted_at, now);
         DO(ready, lane, 100, &head);
+        assert_int_equal(lane->head_id, head.items[0]->id);
+        assert_int_equal(lane->head_priority, head.items[0]->spec.priority);
         assert_int_equal(head.count, strcmp(lane->type, "x") == 0 ? 20 : 10);
     }
     store_survey_free(&survey);
