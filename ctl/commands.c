@@ -37,9 +37,9 @@ const struct cli_command cli_commands[] = {
      .options = OPT(BATCH) | OPT(ALL),
      .run = command_wait,
      .summary = "wait for jobs to finish",
-     .description =
-         "Exits with 1 if any of them failed or was cancelled. On a terminal it shows a progress bar. "
-         "Ctrl-C leaves the jobs running."},
+     .description = "Exits with 1 if any of them failed or was cancelled; --all leaves out failures that run "
+                    "or an earlier wait --all has reported. On a terminal it shows a progress bar. "
+                    "Ctrl-C leaves the jobs running."},
     {.name = "cancel",
      .operands = "ID... | --batch NAME | --all",
      .max_operands = ANY_NUMBER,

@@ -64,10 +64,10 @@ static int await_reply(const struct invocation *invocation, struct meter *meter,
     return r;
 }
 
-static void explain_failures(const struct invocation *invocation, const json_t *reply)
+static void explain_failures(const struct invocation *invocation, const json_t *verdict)
 {
-    struct progress_counts counts = read_counts(reply);
-    const json_t *listed = value_at(reply, "unsuccessful");
+    struct progress_counts counts = read_counts(verdict);
+    const json_t *listed = value_at(verdict, "unsuccessful");
     const char *batch = json_string_value(invocation->values[OPT_BATCH]);
     AUTO_BUFFER struct buffer filter = {0};
     struct error error;
@@ -80,19 +80,48 @@ static void explain_failures(const struct invocation *invocation, const json_t *
         buffer_append_string(&filter, " --batch ");
         text_quote(&filter, batch, strlen(batch));
     }
-    error_set(&error, 0, "of %lld job%s, %lld failed and %lld cancelled", counts.finished,
-              plural(counts.finished), integer_at(reply, "counts.failed"),
-              integer_at(reply, "counts.cancelled"));
-    if (given(invocation, OPT_ALL))
-        buffer_append_string(&filter, ". --all counts every job that is kept, however old: to leave out "
-                                      "earlier work, use --batch, or gmpctl prune first.");
+    error_set(&error, 0, "of %lld %sjob%s, %lld failed and %lld cancelled", counts.finished,
+              given(invocation, OPT_ALL) ? "unsuccessful " : "", plural(counts.finished),
+              integer_at(verdict, "counts.failed"), integer_at(verdict, "counts.cancelled"));
     error_hint(&error, "List them with gmpctl jobs --state failed,cancelled%s", buffer_string(&filter));
     report(0, &error);
+}
+
+/* As with a shell's wait, a failure is reported once, but to everyone who was waiting when it happened. */
+static int ask_for_new_failures(const struct invocation *invocation, int64_t began, json_t **ret_verdict)
+{
+    json_auto_t *request =
+        json_pack("{ss sf}", "command", "failures", "within", clock_seconds(clock_monotonic_ns() - began));
+    struct invocation asking = *invocation;
+
+    asking.request = request;
+    return ask(&asking, NO_TIMEOUT, ret_verdict);
+}
+
+static int conclude(const struct invocation *invocation, int64_t began, json_t *reply)
+{
+    json_auto_t *news = NULL;
+
+    if (given(invocation, OPT_ALL) && read_counts(reply).unsuccessful > 0) {
+        int status = ask_for_new_failures(invocation, began, &news);
+        if (status != STATUS_OK)
+            return status;
+        json_object_set(reply, "unsuccessful", json_object_get(news, "unsuccessful"));
+    }
+
+    const json_t *verdict = news ? news : reply;
+    bool failed = read_counts(verdict).unsuccessful > 0;
+    if (given(invocation, OPT_JSON))
+        print_json(reply);
+    else if (failed)
+        explain_failures(invocation, verdict);
+    return failed ? STATUS_FAILED : STATUS_OK;
 }
 
 int command_wait(const struct invocation *invocation)
 {
     struct meter meter = {.progress.only_unfinished = given(invocation, OPT_ALL)};
+    int64_t began = clock_monotonic_ns();
     json_auto_t *reply = NULL;
     struct error error;
 
@@ -105,13 +134,5 @@ int command_wait(const struct invocation *invocation)
     int r = await_reply(invocation, &meter, &reply, &error);
     if (meter.progress.started)
         fputc('\n', stderr);
-    if (r < 0)
-        return report_failure(r, &error);
-
-    bool failed = read_counts(reply).unsuccessful > 0;
-    if (given(invocation, OPT_JSON))
-        print_json(reply);
-    else if (failed)
-        explain_failures(invocation, reply);
-    return failed ? STATUS_FAILED : STATUS_OK;
+    return r < 0 ? report_failure(r, &error) : conclude(invocation, began, reply);
 }

@@ -55,7 +55,7 @@ struct control_command {
 int control_add_commands(struct control *control, const struct control_command *commands, size_t count,
                          void *context);
 
-/* submit, run, wait, count, jobs, show, why, logs, cancel, retry, prune, pause, resume, drain and nodes. */
+/* Those that job_commands.c lists. */
 int control_add_job_commands(struct control *control, struct jobs *jobs);
 
 /* Ends the request with "ok": true and the fields of `result`, which it takes over. NULL, which is what

@@ -186,6 +186,16 @@ static void handle_wait(struct control_request *request, json_t *body, void *job
         act_on_selection(request, body, jobs, progress ? wait_with_progress : wait_quietly, render_wait);
 }
 
+static void handle_failures(struct control_request *request, json_t *body, void *jobs)
+{
+    struct fields fields = {.body = body};
+    int64_t within = field_duration(&fields, "within");
+    struct job_call *call = job_call_new(request, &fields, render_wait);
+
+    if (call)
+        job_call_started(call, jobs_collect_failures(jobs, within, job_call_reply, call));
+}
+
 static void handle_count(struct control_request *request, json_t *body, void *jobs)
 {
     act_on_selection(request, body, jobs, jobs_count, render_counts);
@@ -261,6 +271,7 @@ static const struct control_command commands[] = {
     {"submit", CONTROL_FIELDS(SUBMISSION_FIELDS, "each", "submission"), handle_submit, true},
     {"run", CONTROL_FIELDS(SUBMISSION_FIELDS), handle_run, false},
     {"wait", CONTROL_FIELDS("ids", "batch", "all", "progress"), handle_wait, false},
+    {"failures", CONTROL_FIELDS("within"), handle_failures, false},
     {"count", CONTROL_FIELDS("ids", "batch", "all"), handle_count, false},
     {"jobs", CONTROL_FIELDS("states", "queue", "batch", "descending", "after", "limit", "brief"), handle_jobs,
      false},

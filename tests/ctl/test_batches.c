@@ -110,9 +110,39 @@ static void test_wait_fails_if_any_job_did(void **state)
     assert_string_equal(gmpctl_ok(*state, "wait", "1"), "");
     assert_fails(gmpctl(*state, "wait", "1", "2"), 1, "job 2 failed");
     assert_fails(gmpctl(*state, "wait", "--batch", "a b"), 1, "--batch 'a b'");
-    assert_fails(gmpctl(*state, "wait", "--all"), 1, "of 2 jobs, 1 failed");
+    assert_fails(gmpctl(*state, "wait", "--all"), 1, "job 2 failed");
     assert_fails(gmpctl(*state, "wait", "1", "99"), 1, "99");
     assert_fails(gmpctl(*state, "wait", "--batch", "typo"), 1, "typo");
+}
+
+static void test_wait_for_all_reports_each_failure_once(void **state)
+{
+    shell_ok(*state, "! gmpctl run exec false && gmpctl wait --all");
+    shell_ok(*state, "gmpctl submit exec false && ! gmpctl wait 2");
+    assert_fails(gmpctl(*state, "wait", "--all"), 1, "job 2 failed");
+    assert_int_equal(test_daemon_stop(*state, SIGTERM), 0);
+    test_daemon_start(*state);
+    shell_ok(*state, "gmpctl submit noop && gmpctl wait --all && ! gmpctl wait 2");
+
+    gmpctl_ok(*state, "retry", "2");
+    assert_fails(gmpctl(*state, "wait", "--all"), 1, "job 2 failed");
+    shell_ok(*state, "seq 4500 | gmpctl submit --each --delay 1h noop && gmpctl cancel --all");
+    assert_fails(gmpctl(*state, "wait", "--all"), 1, "0 failed and 4500 cancelled");
+    gmpctl_ok(*state, "wait", "--all");
+}
+
+static void test_failure_is_reported_to_all_who_were_waiting(void **state)
+{
+    const char *id = gmpctl_ok(*state, "submit", "--delay", "1h", "noop");
+    struct test_process waits[2];
+
+    for (size_t i = 0; i < 2; i++) {
+        waits[i] = spawn_on_terminal(*state, "gmpctl wait --all");
+        WAIT_UNTIL(strstr(test_output_so_far(&waits[i]), "0/1"));
+    }
+    gmpctl_ok(*state, "cancel", id);
+    for (size_t i = 0; i < 2; i++)
+        assert_int_equal(test_finish(&waits[i]).exit_code, 1);
 }
 
 static void test_wait_shows_progress_on_a_terminal(void **state)
@@ -150,6 +180,8 @@ int main(void)
         daemon_test(test_resubmitting_a_batch_adds_only_what_is_missing),
         daemon_test(test_batch_output_is_in_the_order_of_submission),
         daemon_test(test_wait_fails_if_any_job_did),
+        daemon_test(test_wait_for_all_reports_each_failure_once),
+        daemon_test(test_failure_is_reported_to_all_who_were_waiting),
         daemon_test(test_wait_shows_progress_on_a_terminal),
         daemon_test(test_wait_does_not_claim_success_when_the_daemon_goes),
     };
