@@ -21,6 +21,7 @@ enum {
     PROFILE_TIME = 9,
     PROFILE_DURATION,
     PROFILE_PERIOD_TYPE,
+    PROFILE_PERIOD,
 };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL };
 enum { MAPPING_ID = 1, MAPPING_FILE = 5, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINED = 10 };
@@ -33,7 +34,7 @@ enum { ONLY_MAPPING = 1 };
 struct pprof {
     struct buffer out;
     json_t *strings, *functions; /* their numbers, by name */
-    uint64_t locations;
+    uint64_t locations, samples, cpu_ns;
 };
 
 static void put_varint(struct buffer *out, uint64_t value)
@@ -150,6 +151,8 @@ static void put_sample(struct pprof *pprof, struct source *source, const struct 
         put_number(&sample, SAMPLE_LOCATION, location_id(pprof, place_of(source, tally->frames[i])));
     put_number(&sample, SAMPLE_VALUE, tally->count);
     put_number(&sample, SAMPLE_VALUE, (uint64_t)tally->total_ns);
+    pprof->samples += tally->count;
+    pprof->cpu_ns += (uint64_t)tally->total_ns;
     if (tally->job) {
         snprintf(job, sizeof job, "%" PRIu64, tally->job);
         text_escape(&type, tally->type, strlen(tally->type), TEXT_ONE_LINE);
@@ -190,6 +193,8 @@ void report_pprof(struct report *report)
         for (size_t i = 0; i < set->count; i++)
             put_sample(&pprof, source, &set->tallies[i]);
     }
+    /* Samples differ in weight. With their mean, count times period is still the whole. */
+    put_number(&pprof.out, PROFILE_PERIOD, pprof.samples ? pprof.cpu_ns / pprof.samples : 0);
     fwrite(need(pprof.out.failed ? NULL : pprof.out.data), 1, pprof.out.size, stdout);
     buffer_free(&pprof.out);
     profile_summarise(report);

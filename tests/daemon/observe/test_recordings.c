@@ -139,6 +139,7 @@ static void test_a_profile_follows_the_pprof_schema(void **state)
         assert_contains(text, test_format("string_table: \"%s\"", *name));
     assert_contains(text, "  label {");
     assert_contains(text, "duration_nanos: 200000000");
+    assert_contains(text, "\nperiod: ");
 }
 
 static void test_go_tool_pprof_selects_a_job(void **state)
