@@ -45,7 +45,7 @@ static void write_daemon(FILE *out, const struct status *status)
 
 static void write_resources(FILE *out, const struct status *status)
 {
-    const struct status_sample *now = &status->samples[status->sample_count - 1];
+    const struct status_sample *now = &status->now;
     const struct figure figures[] = {
         {"cpu_quota", "The cgroup's quota in CPUs, or 0.", status->limits->cpu_quota},
         {"cpu_budget", "CPUs that jobs may use: the quota, or else the affinity.", status->budget.cpus},

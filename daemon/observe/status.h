@@ -56,7 +56,8 @@ struct status {
     struct executor_counters executor;
     struct jobs_view jobs;
 
-    /* The last few seconds: at least one sample, oldest first, and the change from the first to the last. */
+    /* The last few seconds: at least one sample, oldest first, and the change from the first to `now`. */
+    struct status_sample now;
     const struct status_sample *samples;
     size_t sample_count;
     int64_t recent_ns;

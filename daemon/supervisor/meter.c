@@ -1,6 +1,7 @@
 /* meter.c: readings that cost system calls: CPU use, throttling and memory. No timer runs while no job does.
  */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "daemon/supervisor/state.h"
@@ -23,26 +24,34 @@ static struct family_usage read_family(struct meter *meter)
     return meter->family;
 }
 
+struct status_sample meter_read(struct supervisor *supervisor, const struct status *status)
+{
+    struct meter *meter = &supervisor->meter;
+
+    /* A process that ends during the walk is missed until its parent has reaped it. */
+    int64_t cpu_ns = read_family(meter).cpu_ns;
+    meter->cpu_ns = MAX(meter->cpu_ns, cpu_ns);
+
+    struct status_sample sample = {
+        .uptime_ns = status->uptime_ns,
+        .cpu_ns = meter->cpu_ns,
+        .spinning_ns = status->runtime->totals.spinning_ns,
+        .runnable = status_runnable(status->runtime),
+        .idleprocs = status->runtime->totals.idleprocs,
+        .spinningthreads = status->runtime->totals.spinningthreads,
+        .blocking_waiting = status->blocking_waiting,
+    };
+    cgroup_read_throttling(&supervisor->watch.limits, &sample.throttling);
+    return sample;
+}
+
 static void take_sample(struct supervisor *supervisor)
 {
     struct meter *meter = &supervisor->meter;
     struct status status;
 
     status_glance(supervisor, &status);
-    struct status_sample sample = {
-        .uptime_ns = status.uptime_ns,
-        .cpu_ns = read_family(meter).cpu_ns,
-        .spinning_ns = status.runtime->totals.spinning_ns,
-        .runnable = status_runnable(status.runtime),
-        .idleprocs = status.runtime->totals.idleprocs,
-        .spinningthreads = status.runtime->totals.spinningthreads,
-        .blocking_waiting = status.blocking_waiting,
-    };
-    cgroup_read_throttling(&supervisor->watch.limits, &sample.throttling);
-
-    /* A process that ends during the walk is missed until its parent has reaped it. */
-    if (meter->sample_count && sample.cpu_ns < meter->samples[meter->sample_count - 1].cpu_ns)
-        sample.cpu_ns = meter->samples[meter->sample_count - 1].cpu_ns;
+    struct status_sample sample = meter_read(supervisor, &status);
 
     /* One earlier sample stays however old it is, so that there is always a rate. */
     while (meter->sample_count == STATUS_MAX_SAMPLES ||

@@ -29,6 +29,7 @@ struct meter {
     struct status_sample samples[STATUS_MAX_SAMPLES];
     size_t sample_count;
     bool job_started; /* since the last tick */
+    int64_t cpu_ns;
     struct family_usage family;
     int64_t family_read_at, family_cost_ns;
 };
@@ -78,6 +79,7 @@ void meter_start(struct supervisor *supervisor);
 void meter_stop(struct supervisor *supervisor);
 void meter_note_job(struct supervisor *supervisor);
 void meter_refresh(struct supervisor *supervisor); /* takes a sample unless there is a recent one */
+struct status_sample meter_read(struct supervisor *supervisor, const struct status *status);
 struct memory_reading meter_read_memory(struct supervisor *supervisor);
 
 /* status.c. The first reads only what is in memory, and leaves out the samples and the memory reading. */

@@ -88,7 +88,7 @@ void status_glance(struct supervisor *supervisor, struct status *ret_status)
 static void compare_samples(struct status *status)
 {
     const struct status_sample *first = &status->samples[0];
-    const struct status_sample *last = &status->samples[status->sample_count - 1];
+    const struct status_sample *last = &status->now;
 
     status->recent_ns = last->uptime_ns - first->uptime_ns;
     if (status->recent_ns > 0)
@@ -112,6 +112,7 @@ void status_take(struct supervisor *supervisor, struct status *ret_status)
     meter_refresh(supervisor);
     status_glance(supervisor, ret_status);
     ret_status->memory = meter_read_memory(supervisor);
+    ret_status->now = meter_read(supervisor, ret_status);
     ret_status->samples = supervisor->meter.samples;
     ret_status->sample_count = supervisor->meter.sample_count;
     compare_samples(ret_status);

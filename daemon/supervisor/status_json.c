@@ -127,7 +127,7 @@ static json_t *recent_json(const struct status *status)
 
 static void set_resources(json_t **object, const struct status *status)
 {
-    const struct status_sample *latest = &status->samples[status->sample_count - 1];
+    const struct status_sample *latest = &status->now;
     double quota = status->limits->cpu_quota;
 
     protocol_set(object, "cpu_quota", quota > 0 ? json_real(quota) : json_null());

@@ -108,6 +108,16 @@ static void test_status_shows_cpu_use_and_throttling(void **state)
     test_cgroup_set_quota(group, 0);
 }
 
+/* The kernel counts in ticks of 10 ms, for each process. */
+static void test_cpu_total_includes_a_job_that_has_just_ended(void **state)
+{
+    const struct test_daemon *daemon = start_with(state, "");
+
+    gmpctl_ok(daemon, "run", "exec", "sh", "-c",
+              "until [ $(cut -d' ' -f14 /proc/$$/stat) -ge 15 ]; do for i in $(seq 20000); do :; done; done");
+    assert_true(number_in_status(daemon, "cpu_time") >= 0.1);
+}
+
 static void test_chosen_procs_last_until_auto_or_a_new_setting(void **state)
 {
     const struct test_daemon *daemon = start_with(state, "");
@@ -218,6 +228,29 @@ static void test_status_answers_while_the_worker_is_stopped(void **state)
     assert_string_equal(test_json_string(status, "running_jobs.0.type"), "greet");
 }
 
+static long anonymous_kib(const struct test_daemon *daemon)
+{
+    return strtol(test_shell("awk '/^RssAnon/ { print $2 }' /proc/%d/status", daemon->process.pid).out, NULL,
+                  10);
+}
+
+static void test_supervisor_gives_memory_back_after_a_burst_and_its_expiry(void **state)
+{
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* its allocator keeps what is freed */
+#endif
+    const struct test_daemon *daemon = start_with(state, "retention: 3s");
+    long fresh = anonymous_kib(daemon);
+    struct test_command submit = gmpctl_command(daemon, ARGV("submit", "--each", "exec", "seq"));
+
+    submit.input = "140000\n140001\n140002\n140003\n140004\n140005\n140006\n140007\n";
+    assert_int_equal(test_run(&submit).exit_code, 0);
+    WAIT_UNTIL(test_daemon_status(daemon, "jobs.queued") + test_daemon_status(daemon, "jobs.running") == 0);
+    WAIT_UNTIL(test_daemon_status(daemon, "jobs.succeeded") == 0);
+    WAIT_UNTIL(anonymous_kib(daemon) < fresh + 1536);
+    assert_int_equal(test_shell("grep -c libmicrohttpd /proc/%d/maps", daemon->process.pid).exit_code, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -225,6 +258,8 @@ int main(void)
         cmocka_unit_test(test_job_without_a_daemon_follows_the_quota_too),
         stopped_daemon_test(test_affinity_change_moves_gomaxprocs),
         stopped_daemon_test(test_status_shows_cpu_use_and_throttling),
+        stopped_daemon_test(test_cpu_total_includes_a_job_that_has_just_ended),
+        stopped_daemon_test(test_supervisor_gives_memory_back_after_a_burst_and_its_expiry),
         stopped_daemon_test(test_chosen_procs_last_until_auto_or_a_new_setting),
         cmocka_unit_test(test_budget_follows_the_quota_and_the_settings),
         stopped_daemon_test(test_no_job_starts_near_the_memory_limit),
