@@ -30,7 +30,7 @@ static struct {
     size_t free_count, fewest_free, left_by_trim;
 } pool;
 
-static _Atomic uint64_t ids_used;
+static _Atomic uint64_t ids_used; /* in the life of the process, since a trace may span several runs */
 
 uint64_t gpool_reserve_ids(uint64_t count)
 {
@@ -212,7 +212,6 @@ void gpool_destroy(void)
     pool.batches = pool.singles = NULL;
     pool.free_count = pool.fewest_free = pool.left_by_trim = 0;
     lock_release(&pool.lock);
-    store_relaxed(&ids_used, 0);
 }
 
 int gpool_each(int (*visit)(struct g *, void *), void *arg)

@@ -56,8 +56,12 @@ RACY_READER static void append_group(struct log *log, const gmp_group *group, st
 
     struct event naming = {
         .time = event->time, .kind = EVENT_GROUP, .group = event->group, .tag = group->tag};
-    group_copy_name(group, naming.name, sizeof naming.name);
-    append(log, &naming);
+    char name[NAME_PARTS][NAME_PART_SIZE] = {0};
+    group_copy_name(group, (char *)name, sizeof group->name);
+    do {
+        memcpy(naming.name_part, name[naming.detail], NAME_PART_SIZE);
+        append(log, &naming);
+    } while (++naming.detail < NAME_PARTS && name[naming.detail][0]);
 }
 
 static void record_in(struct log *log, const gmp_group *group, struct event event)

@@ -5,39 +5,54 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* There are few rows, and neighbouring goroutines tend to share one, so the search starts from the newest. */
-static gmp_entry_times *row_of(struct buffer *rows, const struct actor *actor)
+static int compare_keys(const void *left, const void *right)
 {
-    gmp_entry_times fresh = {.entry = actor->entry};
+    const gmp_entry_times *a = left, *b = right;
 
-    memcpy(fresh.group, actor->group->name, strnlen(actor->group->name, sizeof fresh.group - 1));
-    for (size_t i = rows->size / sizeof fresh; i-- > 0;) {
-        gmp_entry_times *row = (gmp_entry_times *)rows->data + i;
-
-        if (row->entry == fresh.entry && strcmp(row->group, fresh.group) == 0)
-            return row;
-    }
-    buffer_append(rows, &fresh, sizeof fresh);
-    return rows->failed ? NULL : (gmp_entry_times *)(rows->data + rows->size) - 1;
+    return a->entry != b->entry ? COMPARE((uintptr_t)a->entry, (uintptr_t)b->entry)
+                                : strcmp(a->group, b->group);
 }
 
-static void add_goroutine(void *rows, const struct actor *actor)
+static int compare_running_times(const void *left, const void *right)
 {
-    gmp_entry_times *row = row_of(rows, actor);
+    const gmp_entry_times *a = left, *b = right;
 
-    if (!row)
-        return;
-    row->goroutines++;
+    return COMPARE(b->ns[GMP_ACTIVITY_RUNNING], a->ns[GMP_ACTIVITY_RUNNING]);
+}
+
+/* False if they are different rows. */
+static bool merge(gmp_entry_times *into, const gmp_entry_times *row)
+{
+    if (compare_keys(into, row) != 0)
+        return false;
+    into->goroutines += row->goroutines;
     for (size_t i = 0; i < GMP_ACTIVITIES; i++)
-        row->ns[i] += actor->ns[i];
+        into->ns[i] += row->ns[i];
+    return true;
 }
 
-static int compare_rows(const void *left, const void *right)
+/* Neighbouring goroutines tend to share a row. The others that do are merged at the end. */
+static void add_goroutine(void *arg, const struct actor *actor)
 {
-    int64_t a = ((const gmp_entry_times *)left)->ns[GMP_ACTIVITY_RUNNING];
-    int64_t b = ((const gmp_entry_times *)right)->ns[GMP_ACTIVITY_RUNNING];
+    struct buffer *rows = arg;
+    gmp_entry_times row = {.entry = actor->entry, .goroutines = 1};
 
-    return (a < b) - (a > b);
+    memcpy(row.group, actor->group->name, sizeof row.group);
+    memcpy(row.ns, actor->ns, sizeof row.ns);
+    if (rows->size == 0 || !merge((gmp_entry_times *)(rows->data + rows->size) - 1, &row))
+        buffer_append(rows, &row, sizeof row);
+}
+
+static size_t merge_and_rank(gmp_entry_times *rows, size_t count)
+{
+    size_t last = 0;
+
+    qsort(rows, count, sizeof *rows, compare_keys);
+    for (size_t i = 1; i < count; i++)
+        if (!merge(&rows[last], &rows[i]))
+            rows[++last] = rows[i];
+    qsort(rows, last + 1, sizeof *rows, compare_running_times);
+    return last + 1;
 }
 
 int gmp_trace_analyse(const gmp_trace *trace, gmp_entry_times **ret_rows, size_t *ret_count)
@@ -51,9 +66,7 @@ int gmp_trace_analyse(const gmp_trace *trace, gmp_entry_times **ret_rows, size_t
         buffer_free(&rows);
         return r < 0 ? r : -ENOMEM;
     }
-    *ret_count = rows.size / sizeof **ret_rows;
     *ret_rows = (gmp_entry_times *)rows.block;
-    if (*ret_count > 0)
-        qsort(*ret_rows, *ret_count, sizeof **ret_rows, compare_rows);
+    *ret_count = rows.size > 0 ? merge_and_rank(*ret_rows, rows.size / sizeof **ret_rows) : 0;
     return 0;
 }

@@ -7,12 +7,12 @@
 #include <stdbool.h>
 
 enum event_kind {
-    EVENT_GROUP,  /* names `group`, before any other event of the buffer that uses it */
-    EVENT_STATE,  /* how the goroutine was found at the start; `detail` is a pause, or PAUSE_NONE on a P */
-    EVENT_READY,  /* `other` is the goroutine that readied it, or 0 */
-    EVENT_RUN,    /* it is on P `p` now */
-    EVENT_STOP,   /* `detail` is a pause */
-    EVENT_CALL,   /* it begins a blocking call */
+    EVENT_GROUP, /* part `detail` of the name of `group`, before any other event of the buffer that uses it */
+    EVENT_STATE, /* how the goroutine was found at the start; `detail` is a pause, or PAUSE_NONE on a P */
+    EVENT_READY, /* `other` is the goroutine that readied it, or 0 */
+    EVENT_RUN,   /* it is on P `p` now */
+    EVENT_STOP,  /* `detail` is a pause */
+    EVENT_CALL,  /* it begins a blocking call */
     EVENT_RETURN, /* and ends one */
     EVENT_STEAL,  /* `p` took `goroutine` goroutines from P `other` */
 };
@@ -29,7 +29,9 @@ enum pause {
     PAUSE_WAIT,      /* plus an enum wait_reason */
 };
 
-enum { NO_P = -1 };
+enum { NO_P = -1, NAME_PART_SIZE = 24, NAME_PARTS = 3 };
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 struct event {
     int64_t time;
@@ -43,18 +45,25 @@ struct event {
         };
         struct {
             uint64_t tag;
-            char name[sizeof((gmp_entry_times){0}.group)];
+            char name_part[NAME_PART_SIZE];
         };
     };
 };
 
 _Static_assert(sizeof(struct event) == GMP_TRACE_EVENT_SIZE, "as gmpd/trace.h says");
 
+/* A group, put together from its events. */
+struct traced_group {
+    uint32_t serial;
+    uint64_t tag;
+    char name[NAME_PARTS * NAME_PART_SIZE];
+};
+
 /* A goroutine, as far as the replay has come. */
 struct actor {
     uint64_t id;
     void (*entry)(void *);
-    const struct event *group; /* its EVENT_GROUP */
+    const struct traced_group *group;
     int64_t ns[GMP_ACTIVITIES];
 
     bool alive, woken_early;

@@ -10,13 +10,12 @@ struct replay {
     const gmp_trace *trace;
     const struct replay_hooks *hooks;
     void *arg;
-    const struct event **order, **groups;
+    const struct event **order;
+    struct traced_group *groups; /* by serial */
     size_t order_count, group_count;
     struct actor *actors; /* by id */
     size_t actor_count;
 };
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Within a buffer, events of one instant keep their order. */
 static int compare_times(const void *left, const void *right)
@@ -28,7 +27,7 @@ static int compare_times(const void *left, const void *right)
 
 static int compare_groups(const void *left, const void *right)
 {
-    return COMPARE((*(const struct event *const *)left)->group, (*(const struct event *const *)right)->group);
+    return COMPARE(((const struct traced_group *)left)->serial, ((const struct traced_group *)right)->serial);
 }
 
 /* Also for actors, which begin with one. */
@@ -59,6 +58,28 @@ static int list_actors(struct replay *replay)
     return replay->actors ? 0 : -ENOMEM;
 }
 
+/* The parts of a name are adjacent. One that a full buffer cut short is the last event there, and is left out
+ * in favour of whole copies in other buffers. */
+static int list_groups(struct replay *replay, const struct event *events, size_t count)
+{
+    replay->groups = calloc(count - replay->order_count + 1, sizeof *replay->groups);
+    if (!replay->groups)
+        return -ENOMEM;
+    for (const struct event *event = events; event + 1 < events + count; event++) {
+        struct traced_group *group = &replay->groups[replay->group_count];
+
+        if (event->kind != EVENT_GROUP || event->detail >= NAME_PARTS)
+            continue;
+        if (event->detail == 0)
+            *group = (struct traced_group){.serial = event->group, .tag = event->tag};
+        memcpy(group->name + (size_t)event->detail * NAME_PART_SIZE, event->name_part, NAME_PART_SIZE);
+        group->name[sizeof((gmp_entry_times){0}.group) - 1] = '\0';
+        replay->group_count += event[1].kind != EVENT_GROUP && event[1].group == group->serial;
+    }
+    qsort(replay->groups, replay->group_count, sizeof *replay->groups, compare_groups);
+    return 0;
+}
+
 static int prepare(struct replay *replay)
 {
     const struct event *events = (const struct event *)(replay->trace + 1);
@@ -68,27 +89,24 @@ static int prepare(struct replay *replay)
         count != (replay->trace->size - sizeof *replay->trace) / sizeof *events)
         return -EINVAL;
     replay->order = calloc(count + 1, sizeof(const struct event *));
-    replay->groups = calloc(count + 1, sizeof(const struct event *));
-    if (!replay->order || !replay->groups)
+    if (!replay->order)
         return -ENOMEM;
-    for (size_t i = 0; i < count; i++) {
-        if (events[i].kind == EVENT_GROUP)
-            replay->groups[replay->group_count++] = &events[i];
-        else
+    for (size_t i = 0; i < count; i++)
+        if (events[i].kind != EVENT_GROUP)
             replay->order[replay->order_count++] = &events[i];
-    }
     qsort(replay->order, replay->order_count, sizeof(const struct event *), compare_times);
-    qsort(replay->groups, replay->group_count, sizeof(const struct event *), compare_groups);
-    return list_actors(replay);
+
+    int r = list_groups(replay, events, count);
+    return r < 0 ? r : list_actors(replay);
 }
 
-static const struct event *group_of(const struct replay *replay, const struct event *event)
+static const struct traced_group *group_of(const struct replay *replay, const struct event *event)
 {
-    static const struct event unknown;
-    const struct event **found =
-        bsearch(&event, replay->groups, replay->group_count, sizeof(const struct event *), compare_groups);
+    static const struct traced_group unknown;
+    const struct traced_group *found = bsearch(&(struct traced_group){.serial = event->group}, replay->groups,
+                                               replay->group_count, sizeof *found, compare_groups);
 
-    return found ? *found : &unknown;
+    return found ? found : &unknown;
 }
 
 static gmp_activity activity_of(unsigned pause)

@@ -52,7 +52,7 @@ typedef enum gmp_activity {
 /* The goroutines that share an entry function and a group name, and their time added up. */
 typedef struct gmp_entry_times {
     void (*entry)(void *);
-    char group[24];
+    char group[64];
     uint64_t goroutines;
     int64_t ns[GMP_ACTIVITIES];
 } gmp_entry_times;

@@ -309,6 +309,41 @@ static void find_both_goroutines(void)
     CHECK_EQ(count_events(json(NULL, NULL), "\"until\":\"exit\""), 2);
 }
 
+static void return_at_once(void *unused)
+{
+    (void)unused;
+}
+
+static void run_again_and_tell_the_runs_apart(void)
+{
+    CHECK_OK(gmp_run(NULL, return_at_once, NULL));
+    stop_and_analyse();
+    CHECK_EQ(row_of(return_at_once)->goroutines, 1);
+    CHECK_EQ(row_of(nap_in_libc)->goroutines, 1);
+}
+
+static void rows_are_by_the_whole_name(void)
+{
+    enum { NAMES = 64, ROUNDS = 3 };
+    char name[NAMES] = "";
+    uint64_t lengths_seen = 0;
+
+    CHECK_OK(gmp_trace_start(0));
+    for (int i = 0; i < ROUNDS * NAMES; i++) {
+        memset(name, 'n', NAMES);
+        name[i % NAMES] = '\0';
+        CHECK_OK(finish_group(start_group(&(gmp_group_options){.name = name}, return_at_once, NULL)));
+    }
+    stop_and_analyse();
+    for (const gmp_entry_times *row = rows; row < rows + row_count; row++) {
+        if (row->entry != return_at_once)
+            continue;
+        CHECK_EQ(row->goroutines, ROUNDS);
+        lengths_seen |= UINT64_C(1) << strspn(row->group, "n");
+    }
+    CHECK(lengths_seen == UINT64_MAX);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +355,8 @@ int main(int argc, char **argv)
         SCENARIO(one_trace_at_a_time),
         SCENARIO(starting_and_stopping_under_load),
         SCENARIO(a_trace_may_span_the_whole_run, .before = start, .after = find_both_goroutines),
+        SCENARIO(a_trace_may_span_the_whole_run, .before = start, .after = run_again_and_tell_the_runs_apart),
+        SCENARIO(rows_are_by_the_whole_name),
     };
 
     return RUN_SCENARIOS(tests, argc, argv);
