@@ -144,7 +144,8 @@ static ssize_t finish_short_read(struct request request, ssize_t done)
     off_t end = request.offset >= 0 ? request.offset + done : lseek(request.fd, 0, SEEK_CUR);
     struct stat status;
 
-    if (end % SMALLEST_BLOCK != 0 || fstat(request.fd, &status) < 0 ||
+    /* The count is asked too, since another reader may have moved the position. */
+    if ((end % SMALLEST_BLOCK != 0 && done % SMALLEST_BLOCK != 0) || fstat(request.fd, &status) < 0 ||
         !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)) || status.st_size == end)
         return done;
     advance(&request, done);

@@ -18,9 +18,8 @@ enum {
     /* How far, in slices for each P, a group may run ahead of or fall behind the virtual clock. */
     MAX_DRIFT = 4,
     MAX_BATCH_HALVINGS = 5,
-    MAX_SAMPLE_STRIDE = 31,
+    SAMPLE_STRIDE = 7,
 };
-#define SAMPLE_SPACING (10 * GMP_MICROSECOND)
 
 static gmp_group *heap[MAX_GROUPS + 1]; /* from 1 */
 static size_t heap_length;
@@ -115,14 +114,9 @@ static void note_queues_changed(gmp_group *group)
 /* Each sample costs a reading of the clock. Long runners need the time anyway, to take turns by it. */
 static bool samples_delay(enum queue queue)
 {
-    static int64_t last_sample;
-    static unsigned passed_over;
+    static unsigned queued;
 
-    if (queue < QUEUE_SPENT && sched.now - last_sample < SAMPLE_SPACING && ++passed_over < MAX_SAMPLE_STRIDE)
-        return false;
-    last_sample = sched.now;
-    passed_over = 0;
-    return true;
+    return queue >= QUEUE_SPENT || queued++ % SAMPLE_STRIDE == 0;
 }
 
 static struct glist *prepare_enqueue(struct g *g, enum queue queue)

@@ -178,7 +178,8 @@ static void police(struct p *p, struct watch *watch, bool must_stop)
         return;
     if (g && watch->burned >= HEAVY_RUN)
         store_relaxed(&g->heavy, true);
-    if (has_backlog && watch->stuck > 0)
+    /* Yielding offers no work, and a P may have become free since the last offer. */
+    if (p_backlog(p) > (watch->stuck > 0 ? 0 : 1))
         p_wake_thief();
 
     bool slice_over = sched.now - p->slice_start >= SLICE;

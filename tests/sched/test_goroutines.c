@@ -204,6 +204,27 @@ static void test_ps_left_idle_for_crowding_come_back_for_other_work(void)
     }
 }
 
+static void compute_and_yield(long i)
+{
+    (void)i;
+    while (!flag) {
+        for (int64_t until = gmp_now() + 100 * GMP_MICROSECOND; gmp_now() < until;)
+            continue;
+        if (totals().steals > 0 && gmp_procs() > 1)
+            flag = true;
+        gmp_yield();
+    }
+}
+
+/* No goroutine starts, wakes or runs long once the second P is there. */
+static void test_new_p_takes_goroutines_that_only_yield(void)
+{
+    fan_out(32, compute_and_yield);
+    gmp_yield();
+    CHECK_OK(gmp_set_procs(2));
+    join();
+}
+
 static void turn_off_async_preemption(void)
 {
     setenv("GMP_DEBUG", "asyncpreemptoff=1", 1);
@@ -283,6 +304,8 @@ int main(int argc, char **argv)
         SCENARIO(test_endless_chain_of_spawns_starves_nobody),
         SCENARIO(test_idle_ps_take_work_from_a_busy_one, .before = turn_off_async_preemption),
         SCENARIO(test_ps_left_idle_for_crowding_come_back_for_other_work,
+                 .before = turn_off_async_preemption),
+        SCENARIO(test_new_p_takes_goroutines_that_only_yield, .options.procs = 1,
                  .before = turn_off_async_preemption),
         SCENARIO(test_procs_change_while_running),
         SCENARIO(test_environment_sets_procs, .default_procs = true, .before = ask_for_five_procs),

@@ -125,11 +125,13 @@ static void start_three_waits(void *cancel_itself)
     wait_on_silence(NULL);
 }
 
+enum { CANCEL_ROUNDS = SANITIZED ? 2000 : 40000 };
+
 static void cancel_at_any_moment(long i)
 {
     uint64_t random = (uint64_t)i + 1;
 
-    for (long round = 0; round < shrunk(1000); round++) {
+    for (long round = 0; round < shrunk(CANCEL_ROUNDS); round++) {
         gmp_group *group = start_group(NULL, start_three_waits, round % 4 ? NULL : &counter);
 
         for (uint64_t yields = next_random(&random) % 4; yields > 0; yields--)
@@ -145,7 +147,7 @@ static void test_cancel_reaches_goroutines_that_are_just_starting_to_wait(void)
     silent = long_chan(0);
     fan_out(8, cancel_at_any_moment);
     join();
-    CHECK_EQ(counter, 8 * shrunk(1000) * 3);
+    CHECK_EQ(counter, 8 * shrunk(CANCEL_ROUNDS) * 3);
 }
 
 static void test_deadline_cancels_the_group(void)
