@@ -121,6 +121,13 @@ static bool is_ready(int fd, enum direction direction)
     return poll(&request, 1, 0) > 0;
 }
 
+static bool is_regular_file(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static ssize_t without_waiting(const struct request *request, enum direction direction)
 {
     struct iovec vector = {.iov_base = request->buf, .iov_len = request->size};
@@ -192,8 +199,9 @@ FAST_PATH ssize_t attempt(struct request *request, enum direction direction)
         if (r != -ENOTSOCK)
             return r;
     }
+    /* Only a file has positions, and few file systems can write without blocking. */
     if (hint == FD_UNCACHED_FILE || hint == FD_WRITABLE_UNCACHED_FILE ||
-        (hint == FD_WRITABLE_FILE && direction == FOR_WRITING))
+        (direction == FOR_WRITING && (hint == FD_WRITABLE_FILE || request->offset >= 0)))
         return block_on(blocking, request);
 
     ssize_t r = without_waiting(request, direction);
@@ -201,6 +209,8 @@ FAST_PATH ssize_t attempt(struct request *request, enum direction direction)
         return finish_short_read(*request, r);
     if (r != -EOPNOTSUPP && r != -EINVAL && r != -ENOSYS)
         return r;
+    if (direction == FOR_WRITING && is_regular_file(request->fd))
+        fd_set_hint(request->fd, FD_WRITABLE_FILE);
     /* The kernel does not say what would block here, as with terminals and some file systems. */
     return is_ready(request->fd, direction) ? block_on(blocking, request) : -EAGAIN;
 }

@@ -218,6 +218,23 @@ static void test_descriptor_number_may_be_reused_after_a_plain_close(void)
     }
 }
 
+static void test_pipe_in_place_of_a_plain_file_still_times_out(void)
+{
+    int fd = open("plain", O_RDWR | O_CREAT, 0600);
+
+    CHECK_OK(gmp_write_all(fd, "ab", 2));
+    CHECK_OK(gmp_write_all(fd, "cd", 2));
+    CHECK_EQ(gmp_pwrite(fd, "X", 1, 1), 1);
+    CHECK_EQ(gmp_pread(fd, seen, LARGE, 0), 4);
+    CHECK(memcmp(seen, "aXcd", 4) == 0);
+
+    CHECK_OK(pipe(ends));
+    CHECK_EQ(dup2(ends[1], fd), fd);
+    CHECK_EQ(gmp_pwrite(fd, "X", 1, 0), -ESPIPE);
+    CHECK_IS(gmp_write_until(fd, written, LARGE, SOON), <, LARGE);
+    CHECK_EQ(gmp_write_until(fd, written, LARGE, SOON), -ETIMEDOUT);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -229,6 +246,7 @@ int main(int argc, char **argv)
         FILE_SCENARIO(test_relative_paths_start_at_the_groups_directory),
         SCENARIO(test_plain_pipe_carries_more_than_it_holds),
         FILE_SCENARIO(test_opening_a_fifo_stops_no_other_goroutine),
+        FILE_SCENARIO(test_pipe_in_place_of_a_plain_file_still_times_out),
         SCENARIO(test_descriptor_number_may_be_reused_after_a_plain_close),
     };
 
