@@ -56,7 +56,10 @@ static SLOW_PATH int lock_slowly(_Atomic uint32_t *word, int64_t deadline)
     unsigned round = 0;
 
     /* Better to give way here than to be preempted with the mutex held. */
-    runtime_leave(runtime_enter_to_wait());
+    struct m *m = runtime_enter_to_wait();
+    /* The holder may be among the goroutines that wait for this P. */
+    unsigned spins = m && p_backlog(m->p) > 0 ? 1 : SPIN_ROUNDS;
+    runtime_leave(m);
     for (;;) {
         uint32_t state = load_relaxed(word);
         uint32_t user = note_user(state);
@@ -66,7 +69,7 @@ static SLOW_PATH int lock_slowly(_Atomic uint32_t *word, int64_t deadline)
                 return 0;
             continue;
         }
-        if (round < SPIN_ROUNDS && !(state & AWAITED) && deadline > 0 && holder_may_be_running()) {
+        if (round < spins && !(state & AWAITED) && deadline > 0 && holder_may_be_running()) {
             back_off(&round);
             continue;
         }
@@ -99,8 +102,10 @@ FAST_PATH int lock(gmp_mutex *mutex, int64_t deadline)
         return lock_slowly(word_of(mutex), deadline);
 
     uint32_t free_and_mine = m->group_serial;
-    if (likely(atomic_compare_exchange_strong(word_of(mutex), &free_and_mine, free_and_mine | LOCKED)))
+    if (likely(atomic_compare_exchange_strong(word_of(mutex), &free_and_mine, free_and_mine | LOCKED))) {
+        counter_bump(&m->calls);
         return 0;
+    }
     return lock_slowly(word_of(mutex), deadline);
 }
 

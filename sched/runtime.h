@@ -241,7 +241,7 @@ enum {
 struct m {
     _Atomic bool in_runtime; /* while set, the P cannot be taken and SIGURG does nothing */
     _Atomic uint32_t attention;
-    counter calls; /* that can wait */
+    counter calls; /* that can wait, for crowd.c */
     struct p *p;
     struct g *_Atomic curg;
     gmp_group *group; /* curg's, and its serial, without the loads in between */

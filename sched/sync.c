@@ -98,15 +98,18 @@ int gmp_semaphore_release(gmp_semaphore *s, uint32_t permits)
     return permits_release(as_atomic(&s->state), permits);
 }
 
-/* A condition's word counts its signals. */
+/* Waiters sleep on the count of signals. The first `served` arrivals are known to need none. */
 int gmp_cond_wait_until(gmp_cond *c, gmp_mutex *m, int64_t deadline)
 {
-    uint32_t signals = atomic_load(as_atomic(&c->state));
-    int r = gmp_mutex_unlock(m);
+    uint32_t signals = atomic_load(as_atomic(&c->signals));
 
+    atomic_fetch_add(as_atomic(&c->arrivals), 1);
+
+    int r = gmp_mutex_unlock(m);
     if (r < 0)
         return r;
-    r = waitq_wait(as_atomic(&c->state), signals, WAIT_CONDITION | WAIT_CANCELLABLE | WAIT_SHARED, deadline);
+    r = waitq_wait(as_atomic(&c->signals), signals, WAIT_CONDITION | WAIT_CANCELLABLE | WAIT_SHARED,
+                   deadline);
     gmp_mutex_lock(m);
     return r == -EAGAIN ? 0 : r;
 }
@@ -116,10 +119,19 @@ int gmp_cond_wait(gmp_cond *c, gmp_mutex *m)
     return gmp_cond_wait_until(c, m, GMP_FOREVER);
 }
 
+/* Whoever has arrived is either queued, or will see that the count has changed. After a broadcast's wake, the
+ * condition may be gone. */
 static int notify(gmp_cond *c, size_t most)
 {
-    atomic_fetch_add(as_atomic(&c->state), 1);
-    waitq_wake(as_atomic(&c->state), most, 0);
+    uint32_t arrivals = atomic_load(as_atomic(&c->arrivals));
+
+    if (arrivals == load_relaxed(as_atomic(&c->served)))
+        return 0;
+    if (most == SIZE_MAX)
+        store_relaxed(as_atomic(&c->served), arrivals);
+    atomic_fetch_add(as_atomic(&c->signals), 1);
+    if (waitq_wake(as_atomic(&c->signals), most, 0) == 0 && most != SIZE_MAX)
+        store_relaxed(as_atomic(&c->served), arrivals);
     return 0;
 }
 
@@ -143,9 +155,10 @@ FAST_PATH bool turn_is_free(gmp_rwlock *l)
  * `turn`, so one of them sees the other; if it is taken, the reader queues for it too. */
 int gmp_rwlock_read_lock_until(gmp_rwlock *l, int64_t deadline)
 {
-    const struct m *m = arch_current_m();
+    struct m *m = arch_current_m();
 
     if (likely(m && !load_relaxed(&m->attention) && turn_is_free(l) && waitgroup_add(&l->readers, 1) == 0)) {
+        counter_bump(&m->calls);
         if (likely(turn_is_free(l)))
             return 0;
         gmp_waitgroup_done(&l->readers);
@@ -166,14 +179,19 @@ int gmp_rwlock_read_lock(gmp_rwlock *l)
 
 int gmp_rwlock_read_unlock(gmp_rwlock *l)
 {
-    return gmp_waitgroup_done(&l->readers) < 0 ? -EPERM : 0;
+    return waitgroup_add(&l->readers, -1) < 0 ? -EPERM : 0;
 }
 
 int gmp_rwlock_write_lock_until(gmp_rwlock *l, int64_t deadline)
 {
     int r = gmp_mutex_lock_until(&l->turn, deadline);
 
-    if (r == 0 && (r = gmp_waitgroup_wait_until(&l->readers, deadline)) < 0)
+    if (r < 0)
+        return r;
+    /* A reader on another core soon leaves, and parking here would queue everyone behind this writer. */
+    if (load_relaxed(as_atomic(&l->readers.state)) >= ONE && load_relaxed(&sched.procs) > 1)
+        back_off(&(unsigned){0});
+    if ((r = gmp_waitgroup_wait_until(&l->readers, deadline)) < 0)
         gmp_mutex_unlock(&l->turn);
     return r;
 }

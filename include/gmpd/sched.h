@@ -79,8 +79,8 @@ GMP_API uint64_t gmp_self(void);
 GMP_API int gmp_pin(void);
 GMP_API int gmp_unpin(void);
 
-/* Calls fn(i, arg) for each i below n, on at most `limit` goroutines (0: one for each P). Starts no more
- * calls once one returns nonzero, and returns that value. Waits. Goroutines only. */
+/* Calls fn(i, arg) for each i below n, on at most `limit` goroutines, the caller among them (0: one for each
+ * P). Starts no more calls once one returns nonzero, and returns that value. Waits. Goroutines only. */
 GMP_API int gmp_for_each(size_t n, size_t limit, int (*fn)(size_t i, void *arg), void *arg);
 
 /* Channels. Sends, receives and selects wait, and return -ECANCELED in a cancelled group. */
@@ -112,11 +112,13 @@ typedef struct gmp_case {
     int closed; /* out, for the chosen case: nothing moved because the channel is closed */
 } gmp_case;
 
-/* Performs one ready case, chosen at random, and returns its index; or -ETIMEDOUT. */
+/* Performs one ready case, chosen at random, and returns its index; or -ETIMEDOUT. It changes only that
+ * case's `closed`, so the array can be used again. */
 GMP_API int gmp_select(gmp_case *cases, size_t n, int64_t deadline);
 
 /* Locks. All start zeroed and need no clean-up. Taking or awaiting one waits. Cancellation cuts short only
- * semaphore and condition waits, since other goroutines may still be using the waiter's stack. */
+ * semaphore and condition waits, since other goroutines may still be using the waiter's stack. The last user
+ * of a mutex, wait group or semaphore may free it as soon as its own call returns. */
 
 typedef struct gmp_mutex {
     uint32_t state;
@@ -145,7 +147,7 @@ GMP_API int gmp_semaphore_acquire_until(gmp_semaphore *s, int64_t deadline);
 GMP_API int gmp_semaphore_release(gmp_semaphore *s, uint32_t permits);
 
 typedef struct gmp_cond {
-    uint32_t state;
+    uint32_t signals, arrivals, served;
 } gmp_cond;
 
 /* Holds m again on return, whatever the result. May return 0 with no signal, so wait in a loop. */

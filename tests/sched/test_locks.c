@@ -205,6 +205,29 @@ static void test_no_signal_is_lost(void)
     CHECK_EQ(guarded, 0);
 }
 
+/* Each side signals outside the mutex, often with nobody waiting yet; one lost signal stops both. */
+static void take_alternate_turns(long side)
+{
+    static gmp_cond turns[2];
+
+    for (long round = 0; round < shrunk(100000); round++) {
+        CHECK_OK(gmp_mutex_lock(&mutex));
+        while (guarded % 2 != side % 2)
+            CHECK_OK(gmp_cond_wait(&turns[side % 2], &mutex));
+        guarded++;
+        CHECK_OK(gmp_mutex_unlock(&mutex));
+        for (int again = 0; again < 2; again++)
+            CHECK_OK((round % 5 ? gmp_cond_signal : gmp_cond_broadcast)(&turns[(side + 1) % 2]));
+    }
+}
+
+static void test_signals_that_find_nobody_hide_no_later_waiter(void)
+{
+    fan_out(4, take_alternate_turns);
+    join();
+    CHECK_EQ(guarded, 4 * shrunk(100000));
+}
+
 static void test_condition_timeout_returns_with_the_mutex_held(void)
 {
     int64_t deadline = SOON;
@@ -315,6 +338,7 @@ int main(int argc, char **argv)
         SCENARIO(test_releasing_many_permits_wakes_as_many),
         SCENARIO(test_broadcast_reaches_every_waiter),
         SCENARIO(test_no_signal_is_lost),
+        SCENARIO(test_signals_that_find_nobody_hide_no_later_waiter),
         SCENARIO(test_condition_timeout_returns_with_the_mutex_held),
         SCENARIO(test_readers_never_see_half_a_write),
         SCENARIO(test_readers_and_writers_that_race_exclude_each_other),
