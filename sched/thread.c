@@ -189,6 +189,8 @@ static void *thread_main(void *arg)
     preempt_thread_end(m);
     sigaltstack(&own_signal_stack, NULL);
     this_thread_m = current_m = NULL;
+    if (settings.options.thread_end)
+        settings.options.thread_end();
     sched_lock();
     profile_thread_end(m);
     m->next_exited = sched.exited_ms;

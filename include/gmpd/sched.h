@@ -45,6 +45,7 @@ typedef struct gmp_options {
     int host_threads;                /* its own threads that never end a wait inside a group */
     struct gmp_stats_board *board;   /* zeroed memory, maybe shared, where statistics are kept current */
     int64_t (*other_cpu_time)(void); /* CPU used so far by others inside the quota; must take no lock */
+    void (*thread_end)(void); /* runs last on each thread that ran goroutines; must make no gmp_ call */
 } gmp_options;
 
 /* Runs fn(arg) as a goroutine and returns when every goroutine has ended. `options` may be NULL.

@@ -8,6 +8,7 @@
 
 #include <malloc.h>
 #include <poll.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -66,6 +67,7 @@ static void prepare_process(bool foreground)
 
     mallopt(M_ARENA_MAX, ARENA_LIMIT);
     mallopt(M_TRIM_THRESHOLD, ARENA_SLACK);
+    mallopt(M_TOP_PAD, 0); /* or trimming would leave 128 KiB in each arena */
     mallopt(M_MMAP_THRESHOLD, LARGEST_FROM_ARENA);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -82,6 +84,20 @@ static void prepare_process(bool foreground)
 static int64_t supervisor_cpu_time(void)
 {
     return clock_read_ns(supervisor_clock);
+}
+
+/* An arena outlives its thread, and only freeing a large block of it trims its top. */
+static void trim_own_arena(void)
+{
+    enum { LARGE_BLOCK = 64 << 10 };
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    void *volatile block = malloc(LARGE_BLOCK);
+
+    pthread_mutex_lock(&turn);
+    mallopt(M_TRIM_THRESHOLD, 0);
+    free(block);
+    mallopt(M_TRIM_THRESHOLD, ARENA_SLACK);
+    pthread_mutex_unlock(&turn);
 }
 
 static void first_goroutine(void *arg)
@@ -126,6 +142,7 @@ int main(int argc, char **argv)
         .cpu_quota = setup.budget.paced_cpus > 0 ? setup.budget.paced_cpus : -1,
         .host_threads = 1,
         .keep_alive = true,
+        .thread_end = trim_own_arena,
         .board = &shared->board,
         .other_cpu_time =
             clock_getcpuclockid(birth.supervisor, &supervisor_clock) == 0 ? supervisor_cpu_time : NULL,

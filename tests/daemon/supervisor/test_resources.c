@@ -228,26 +228,35 @@ static void test_status_answers_while_the_worker_is_stopped(void **state)
     assert_string_equal(test_json_string(status, "running_jobs.0.type"), "greet");
 }
 
-static long anonymous_kib(const struct test_daemon *daemon)
-{
-    return strtol(test_shell("awk '/^RssAnon/ { print $2 }' /proc/%d/status", daemon->process.pid).out, NULL,
-                  10);
-}
-
-static void test_supervisor_gives_memory_back_after_a_burst_and_its_expiry(void **state)
+static long anonymous_kib(long long pid)
 {
 #ifdef __SANITIZE_ADDRESS__
     skip(); /* its allocator keeps what is freed */
 #endif
+    return strtol(test_shell("awk '/^RssAnon/ { print $2 }' /proc/%lld/status", pid).out, NULL, 10);
+}
+
+static void test_worker_gives_back_the_heaps_of_threads_that_have_ended(void **state)
+{
+    const struct test_daemon *daemon = start_with(state, "");
+    long long worker = test_daemon_status(daemon, "workers.0.pid");
+    long fresh = anonymous_kib(worker);
+
+    gmpctl_ok(daemon, "run", "litter");
+    WAIT_UNTIL(anonymous_kib(worker) < fresh + 8192);
+}
+
+static void test_supervisor_gives_memory_back_after_a_burst_and_its_expiry(void **state)
+{
     const struct test_daemon *daemon = start_with(state, "retention: 3s");
-    long fresh = anonymous_kib(daemon);
+    long fresh = anonymous_kib(daemon->process.pid);
     struct test_command submit = gmpctl_command(daemon, ARGV("submit", "--each", "exec", "seq"));
 
     submit.input = "140000\n140001\n140002\n140003\n140004\n140005\n140006\n140007\n";
     assert_int_equal(test_run(&submit).exit_code, 0);
     WAIT_UNTIL(test_daemon_status(daemon, "jobs.queued") + test_daemon_status(daemon, "jobs.running") == 0);
     WAIT_UNTIL(test_daemon_status(daemon, "jobs.succeeded") == 0);
-    WAIT_UNTIL(anonymous_kib(daemon) < fresh + 1536);
+    WAIT_UNTIL(anonymous_kib(daemon->process.pid) < fresh + 1536);
     assert_int_equal(test_shell("grep -c libmicrohttpd /proc/%d/maps", daemon->process.pid).exit_code, 1);
 }
 
@@ -260,6 +269,7 @@ int main(void)
         stopped_daemon_test(test_status_shows_cpu_use_and_throttling),
         stopped_daemon_test(test_cpu_total_includes_a_job_that_has_just_ended),
         stopped_daemon_test(test_supervisor_gives_memory_back_after_a_burst_and_its_expiry),
+        stopped_daemon_test(test_worker_gives_back_the_heaps_of_threads_that_have_ended),
         stopped_daemon_test(test_chosen_procs_last_until_auto_or_a_new_setting),
         cmocka_unit_test(test_budget_follows_the_quota_and_the_settings),
         stopped_daemon_test(test_no_job_starts_near_the_memory_limit),

@@ -1,7 +1,9 @@
 /* witness.c: job types that let the supervisor's tests see what became of them. */
 #include <fcntl.h>
 #include <gmpd/plugin.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -64,3 +66,32 @@ static int testify(gmpd_job *job, int argc, char **argv)
     return failed;
 }
 GMPD_PLUGIN("testify", testify);
+
+enum { LITTERERS = 40, LITTER_BYTES = 400 << 10 };
+
+static void litter_heap(void *barrier)
+{
+    char *volatile block = malloc(LITTER_BYTES);
+
+    explicit_bzero(block, LITTER_BYTES);
+    pthread_barrier_wait(barrier);
+    free(block);
+}
+
+static void litter_on_a_thread(void *barrier)
+{
+    gmp_blocking(litter_heap, barrier);
+}
+
+/* litter: has many threads each use and free a block, all at once. */
+static int litter(gmpd_job *job, int argc, char **argv)
+{
+    static pthread_barrier_t barrier;
+    int failed = pthread_barrier_init(&barrier, NULL, LITTERERS);
+
+    (void)job, (void)argc, (void)argv;
+    for (int i = 0; i < LITTERERS && !failed; i++)
+        failed = gmp_go(litter_on_a_thread, &barrier) < 0;
+    return failed;
+}
+GMPD_PLUGIN("litter", litter);
