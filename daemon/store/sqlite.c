@@ -41,7 +41,7 @@ static void rollback(struct store *store)
     if (!sqlite3_get_autocommit(sqlite->db))
         sqlite3_exec(sqlite->db, "ROLLBACK", NULL, NULL, NULL);
     sqlite->last_id = sqlite->committed_last_id;
-    sqlite->sole_submission = 0;
+    sqlite->sole_submission = sqlite->noted_span = 0;
     sqlite_survey_forget(sqlite);
     /* On a full disk, a log that has been folded into the file can be written again from its start. */
     sqlite3_wal_checkpoint_v2(sqlite->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);

@@ -5,7 +5,7 @@
 
 #include <sqlite3.h>
 
-enum { SQLITE_STORE_STATEMENTS = 64 };
+enum { SQLITE_STORE_STATEMENTS = 128 };
 
 #define COUNT_COLUMNS "ready, delayed, blocked, running, succeeded, failed, cancelled"
 
@@ -16,6 +16,7 @@ struct sqlite_store {
     int reserve_fd;
     bool has_removed, has_dropped_output;
     int64_t last_id, committed_last_id;
+    int64_t noted_span;      /* known to be in default_spans, or 0 */
     int64_t sole_submission; /* no other has a job in `sole_batch`; 0 if none is known */
     char sole_batch[STORE_NAME_SIZE];
     struct store_survey survey;
@@ -76,6 +77,11 @@ void sqlite_log_manage(struct sqlite_store *store);
 void sqlite_space_reserve(struct sqlite_store *store);
 void sqlite_space_before_removal(struct sqlite_store *store);
 void sqlite_space_after_commit(struct sqlite_store *store);
+
+/* sqlite_spans.c. Span N has the ids from (N - 1) * 64 to just below N * 64. */
+int sqlite_spans_add(struct store *store, const struct job *job);
+int sqlite_spans_after_removal(struct store *store, struct job *const *jobs, size_t count);
+#define IN_SPAN "id BETWEEN (span - 1) * 64 AND span * 64 - 1 AND queue = 'default'"
 
 /* sqlite_survey.c */
 int sqlite_survey(struct store *store, struct store_survey *survey);

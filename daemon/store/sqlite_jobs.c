@@ -12,9 +12,10 @@
 
 #include <string.h>
 
-#define COLUMNS_WITH(input)                                                                              \
+#define COLUMNS_FROM(input, tables)                                                                      \
     "SELECT id, phase, starts, apart, due_at, error, status, queue, type, priority, batch, unique_key, " \
-    "options, directory, args, env, " input ", length(input) FROM jobs "
+    "options, directory, args, env, " input ", length(input) FROM " tables " "
+#define COLUMNS_WITH(input) COLUMNS_FROM(input, "jobs")
 #define SELECT_JOBS COLUMNS_WITH("NULL")
 
 enum { PACKED_NUMBER = 10, STATUS_NUMBERS = 14, OPTION_NUMBERS = 9 };
@@ -294,7 +295,8 @@ int sqlite_insert(struct store *store, struct job *const *jobs, size_t count, bo
             query_bind_text(&query, NULL);
         bind_options(&query, job, &scratch);
         bind_work(&query, &job->spec);
-        query_run(&query);
+        if (query_run(&query))
+            query.code = sqlite_spans_add(store, job);
     }
     return query_end(&query);
 }
@@ -397,7 +399,8 @@ int sqlite_remove(struct store *store, struct job *const *jobs, size_t count)
     sqlite_space_before_removal(sqlite_store_of(store));
     /* The highest id may be about to go, and must not be given out again. */
     if ((r = store->ops->set_value(store, "last_id", sqlite_store_of(store)->last_id)) < 0 ||
-        (r = run_for_each(store, "DELETE FROM jobs WHERE id = ?", jobs, count)) < 0)
+        (r = run_for_each(store, "DELETE FROM jobs WHERE id = ?", jobs, count)) < 0 ||
+        (r = sqlite_spans_after_removal(store, jobs, count)) < 0)
         return r;
     return run_for_each(store, "DELETE FROM output WHERE job = ?", jobs, count);
 }
@@ -419,7 +422,12 @@ int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock
 #define MATCHING "id > ?1 AND id < ?2 AND ?3 >> phase & 1 AND (?4 IS NULL OR queue = ?4) "
 #define LIST_ALL SELECT_JOBS "NOT INDEXED WHERE " MATCHING
 #define LIST_BATCH SELECT_JOBS "INDEXED BY jobs_batch WHERE batch = ?5 AND " MATCHING
-#define LIST_QUEUE SELECT_JOBS "INDEXED BY jobs_queue WHERE queue = ?4 AND " MATCHING
+#define LIST_QUEUE SELECT_JOBS "INDEXED BY jobs_queue WHERE queue = ?4 AND queue <> 'default' AND " MATCHING
+/* The plus signs keep the span's range of ids from being passed over for the page's. */
+#define LIST_DEFAULT                                                          \
+    COLUMNS_FROM("NULL", "default_spans CROSS JOIN jobs")                     \
+    "NOT INDEXED WHERE span BETWEEN ?1 / 64 + 1 AND ?2 / 64 + 1 AND " IN_SPAN \
+    " AND +id > ?1 AND +id < ?2 AND ?3 >> phase & 1 AND queue = ?4 "
 #define LIST_FEW                                                                                     \
     SELECT_JOBS                                                                                      \
     "WHERE id IN (SELECT id FROM jobs INDEXED BY jobs_ready WHERE phase = 1 AND ?3 & 2 "             \
@@ -447,12 +455,17 @@ int sqlite_list(struct store *store, const struct store_filter *filter, struct j
         [PLAN_QUEUE] = {LIST_QUEUE "ORDER BY id", LIST_QUEUE "ORDER BY id DESC"},
         [PLAN_ALL] = {LIST_ALL "ORDER BY id", LIST_ALL "ORDER BY id DESC"},
     };
+    static const char *const span_statements[2] = {LIST_DEFAULT "ORDER BY span, id",
+                                                   LIST_DEFAULT "ORDER BY span DESC, id DESC"};
     struct job_counts all = {0};
     int r = filter->batch ? 0 : count_all(store, &all);
     if (r < 0)
         return r;
 
-    struct query query = query_begin(store, statements[store_plan_list(filter, &all)][filter->descending]);
+    enum store_plan plan = store_plan_list(filter, &all);
+    bool by_span = plan == PLAN_QUEUE && strcmp(filter->queue, JOB_DEFAULT_QUEUE) == 0;
+    struct query query =
+        query_begin(store, (by_span ? span_statements : statements[plan])[filter->descending]);
 
     query_bind_int(&query, filter->descending ? 0 : filter->after_id);
     query_bind_int(&query, filter->descending && filter->after_id ? filter->after_id : INT64_MAX);

@@ -91,6 +91,33 @@ static void test_default_queue_is_listed_without_reading_the_others(void **state
     assert_listed_without_reading_the_others("default", "large");
 }
 
+static void assert_default_queue_begins_at(int64_t id, bool descending)
+{
+    long before = steps;
+    const struct answer *page =
+        ASK(jobs_list, (&(struct jobs_filter){.queue = "default", .descending = descending, .limit = 5}));
+
+    assert_int_equal(page->jobs[0]->id, id);
+    assert_in_range(steps - before, 1, 5000);
+}
+
+static void test_default_queue_is_listed_without_reading_all_of_it_or_where_it_was(void **state)
+{
+    (void)state;
+    ASK(jobs_pause, NULL, true);
+    for (int i = 0; i < 100; i++) {
+        rig_submit((struct job_spec){.batch = "gone"});
+        rig_submit_many((struct job_spec){.queue = "other"}, 63);
+    }
+    rig_submit((struct job_spec){.batch = "gone"});
+    ASK(jobs_cancel, BATCH("gone"));
+    ASK(jobs_prune, 0);
+
+    int64_t first = rig_submit_many((struct job_spec){0}, 20000);
+    assert_default_queue_begins_at(first, false);
+    assert_default_queue_begins_at(first + 19999, true);
+}
+
 /* With one slot, the end of a job starts the oldest of all. */
 static long cost_of_a_job_among_queues(int first, int last)
 {
@@ -121,6 +148,7 @@ int main(void)
         rig_test(test_cost_does_not_grow_with_the_backlog),
         rig_test(test_small_queue_is_listed_without_reading_the_others),
         rig_test(test_default_queue_is_listed_without_reading_the_others),
+        rig_test(test_default_queue_is_listed_without_reading_all_of_it_or_where_it_was),
         rig_test(test_cost_does_not_grow_with_the_number_of_queues),
     };
 

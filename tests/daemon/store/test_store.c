@@ -233,13 +233,16 @@ static void test_listing_pages_through_every_filter_whether_jobs_are_few_or_many
 
     (void)state;
     for (int i = 0; i < 84; i++)
-        add((struct job_spec){.queue = i % 2 ? "a" : "b", .batch = i % 3 ? NULL : "z"}, PHASE_READY + i % 7);
+        add((struct job_spec){.queue = i % 2 ? "a" : "default", .batch = i % 3 ? NULL : "z"},
+            PHASE_READY + i % 7);
     for (int pass = 0; pass < 4; pass++) {
         bool descending = pass % 2;
 
         assert_listed((struct store_filter){.phases = 0xfe, .descending = descending}, 84);
         assert_listed((struct store_filter){.phases = two, .descending = descending}, 24);
         assert_listed((struct store_filter){.phases = two, .queue = "a", .descending = descending}, 12);
+        assert_listed((struct store_filter){.phases = 0xfe, .queue = "default", .descending = descending},
+                      42);
         assert_listed((struct store_filter){.phases = two, .batch = "z", .descending = descending}, 8);
         /* A store may choose its plan by the counts. */
         many.change.phase[PHASE_READY] = pass == 1 ? 1000000 : 0;
