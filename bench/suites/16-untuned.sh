@@ -1,7 +1,7 @@
 # Programs of yet other shapes beside Go. Tune nothing on these: they show whether gains elsewhere are general.
 # shellcheck shell=bash
 
-suite untuned runtime cache crawl workqueue gather ingest actors journal dial
+suite untuned runtime dbpool bank build raft ordered sessions mux export
 
 suite_untuned() {
     twin_table 'Untuned shapes' 'Workloads that the scheduler was not tuned on.'

@@ -15,14 +15,14 @@ struct clients {
 };
 
 /* Go does this to every connection. */
-static int without_delay(int fd)
+int without_delay(int fd)
 {
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
         fail("setsockopt", -errno);
     return fd;
 }
 
-static int listen_on_loopback(struct sockaddr_in *address)
+int listen_on_loopback(struct sockaddr_in *address)
 {
     int fd = MUST(gmp_socket(AF_INET, SOCK_STREAM, 0));
     socklen_t length = sizeof *address;

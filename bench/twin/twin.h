@@ -48,6 +48,13 @@ static inline int64_t pick(int64_t seed, int64_t n)
     return crunch(seed, 3) % n;
 }
 
+/* Stands for a call to another service. */
+static inline int64_t fetch(int64_t key)
+{
+    gmp_yield();
+    return crunch(key, 20);
+}
+
 /* goroutines.c */
 struct result run_spawn(int64_t n);
 struct result run_churn(int64_t n);
@@ -63,6 +70,9 @@ struct result run_mpmc(int64_t n);
 struct result run_select(int64_t n);
 
 /* sockets.c */
+struct sockaddr_in;
+int listen_on_loopback(struct sockaddr_in *address);
+int without_delay(int fd);
 struct result run_echo(int64_t n);
 struct result run_connections(int64_t n);
 
@@ -86,14 +96,28 @@ struct result run_pubsub(int64_t n);
 struct result run_barrier(int64_t n);
 struct result run_hedge(int64_t n);
 
-/* untuned_sharing.c */
+/* programs_sharing.c */
 struct result run_cache(int64_t n);
 struct result run_crawl(int64_t n);
 struct result run_workqueue(int64_t n);
 struct result run_gather(int64_t n);
 
-/* untuned_messages.c */
+/* programs_messages.c */
 struct result run_ingest(int64_t n);
 struct result run_actors(int64_t n);
 struct result run_journal(int64_t n);
 struct result run_dial(int64_t n);
+
+/* untuned_locks.c */
+struct result run_dbpool(int64_t n);
+struct result run_bank(int64_t n);
+struct result run_build(int64_t n);
+struct result run_raft(int64_t n);
+
+/* untuned_streams.c */
+struct result run_ordered(int64_t n);
+struct result run_sessions(int64_t n);
+
+/* untuned_io.c */
+struct result run_mux(int64_t n);
+struct result run_export(int64_t n);

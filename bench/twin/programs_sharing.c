@@ -1,4 +1,4 @@
-/* untuned_sharing.c: the untuned workloads whose goroutines share memory. Tune nothing on these. */
+/* programs_sharing.c: small programs whose goroutines share memory. */
 #include "twin.h"
 
 #include <errno.h>
@@ -6,12 +6,6 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-
-static int64_t fetch(int64_t key)
-{
-    gmp_yield();
-    return crunch(key, 20);
-}
 
 enum { CACHE_SHARDS = 16, POPULAR_KEYS = 1024 };
 

@@ -1,4 +1,4 @@
-/* untuned_messages.c: the untuned workloads whose goroutines pass messages. Tune nothing on these. */
+/* programs_messages.c: small programs whose goroutines pass messages. */
 #include "twin.h"
 
 #include <errno.h>

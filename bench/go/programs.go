@@ -1,6 +1,6 @@
 //go:build linux
 
-// Workloads that show whether the scheduler's gains are general. Tune nothing on these.
+// Small programs, such as a cache, a crawler and a log pipeline.
 
 package main
 
