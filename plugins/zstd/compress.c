@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gmpd/sched.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ enum { SIZE_CLASSES = 4, SMALLEST_CLASS = 4 << 10 };
 
 struct workspace {
     struct workspace *next_idle;
+    int cpu; /* whose cache holds it */
     ZSTD_CCtx *compressors[SIZE_CLASSES];
     char *memory;
     size_t capacity;
@@ -65,6 +67,22 @@ void compress_end(void)
     gmp_mutex_unlock(&pool.lock);
 }
 
+/* The one that this CPU last used, or else the one that has been idle for longest. Called with the lock. */
+static struct workspace *take_idle(void)
+{
+    struct workspace **place = &pool.idle;
+    int cpu = sched_getcpu();
+
+    if (!*place)
+        return NULL;
+    while ((*place)->cpu != cpu && (*place)->next_idle)
+        place = &(*place)->next_idle;
+
+    struct workspace *workspace = *place;
+    *place = workspace->next_idle;
+    return workspace;
+}
+
 static int take(struct workspace **ret)
 {
     int r = gmp_semaphore_acquire(&pool.permits);
@@ -72,9 +90,7 @@ static int take(struct workspace **ret)
     if (r < 0)
         return r;
     gmp_mutex_lock(&pool.lock);
-    struct workspace *workspace = pool.idle;
-    if (workspace)
-        pool.idle = workspace->next_idle;
+    struct workspace *workspace = take_idle();
     gmp_mutex_unlock(&pool.lock);
 
     if (!workspace && !(workspace = calloc(1, sizeof *workspace))) {
@@ -87,6 +103,7 @@ static int take(struct workspace **ret)
 
 static void put_back(struct workspace *workspace)
 {
+    workspace->cpu = sched_getcpu();
     gmp_mutex_lock(&pool.lock);
     workspace->next_idle = pool.idle;
     pool.idle = workspace;

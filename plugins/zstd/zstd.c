@@ -18,7 +18,7 @@
 #define USAGE "usage: zstd [-d] [-LEVEL] PATH..., with LEVEL from 1 to 19"
 
 /* Most of the files in progress are waiting for a batched sync. */
-enum { CONCURRENCY = 2 * SYNCER_FULL_BATCH, HIGHEST_LEVEL = 19 };
+enum { CONCURRENCY = 4 * SYNCER_FULL_BATCH, HIGHEST_LEVEL = 19 };
 
 struct task {
     bool decompress;
@@ -80,6 +80,8 @@ static int write_target(struct task *task, struct tree_file *file, int source, c
         return -errno;
 
     int r = output_create(&output, task->base_fd, target, &status);
+    /* Opening many files and then compressing many is kinder to the CPU's caches than alternating. */
+    gmp_yield();
     if (r == 0)
         r = task->decompress ? decompress_file(&task->streams, source, output.fd, file)
                              : compress_file(source, status.st_size, output.fd, task->level);
