@@ -96,7 +96,8 @@ GMP_API int gmp_chan_send_until(gmp_chan *c, const void *elem, int64_t deadline)
 GMP_API int gmp_chan_recv_until(gmp_chan *c, void *elem, int64_t deadline);
 GMP_API int gmp_chan_close(gmp_chan *c); /* -EPIPE if closed already */
 GMP_API size_t gmp_chan_len(gmp_chan *c);
-/* Once no call on c can still begin. A send that has been received is done with c. */
+/* Once no call on c can still begin. A send that has been received, or a close that has been seen, is done
+ * with c. */
 GMP_API void gmp_chan_free(gmp_chan *c);
 
 /* Channels that receive the time, as an int64_t: once after `ns`, or every `ns`, dropping ticks that nobody
