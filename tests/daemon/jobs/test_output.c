@@ -156,6 +156,7 @@ static void test_stalled_command_gives_up_its_cpus_until_its_reader_is_back(void
     assert_contains(rig_why(third), "running commands hold 2 of");
     END(transcript.id);
     assert_state(third, JOB_RUNNING);
+    assert_told(&transcript, "[succeeded]");
 }
 
 static void test_job_is_held_while_the_store_cannot_take_its_output(void **state)
