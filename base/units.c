@@ -304,6 +304,16 @@ struct unit_text format_size(uint64_t bytes)
     return format_decimal(amount, 1, names[step]);
 }
 
+struct unit_text format_rate(double per_second)
+{
+    static const struct unit periods[] = {{"/s", 1}, {"/min", 60}, {"/h", 3600}, {"/d", 86400}};
+    const struct unit *period = periods;
+
+    while (per_second * (double)period->factor < 0.9995 && period + 1 < periods + ARRAY_SIZE(periods))
+        period++;
+    return format_decimal(per_second * (double)period->factor, 3, period->names);
+}
+
 struct unit_text format_cpus(double cpus)
 {
     return format_decimal(cpus, 3, "");

@@ -50,6 +50,7 @@ struct unit_text {
     char text[32];
 };
 
-struct unit_text format_duration(int64_t ns); /* "850us", "12.3ms", "1.5s", "2m30s", "7d" */
-struct unit_text format_size(uint64_t bytes); /* "512B", "1.5MiB" */
-struct unit_text format_cpus(double cpus);    /* "2", "0.25" */
+struct unit_text format_duration(int64_t ns);    /* "850us", "12.3ms", "1.5s", "2m30s", "7d" */
+struct unit_text format_size(uint64_t bytes);    /* "512B", "1.5MiB" */
+struct unit_text format_rate(double per_second); /* in the first unit that makes it at least 1 */
+struct unit_text format_cpus(double cpus);       /* "2", "0.25" */

@@ -88,9 +88,12 @@ static void check_blocking(const json_t *status, struct buffer *problem)
 {
     long long waiting = integer_at(status, "blocking.waiting");
 
-    if (waiting > 0 && integer_at(sample(status, 0), "blocking_waiting") > 0)
-        buffer_printf(problem, "The blocking pool is full: all %lld calls are in use and %lld more wait.",
-                      integer_at(status, "blocking.max"), waiting);
+    if (waiting == 0 || integer_at(sample(status, 0), "blocking_waiting") == 0)
+        return;
+    buffer_printf(problem, "The blocking pool is full: all %lld calls are in use and %lld more wait.",
+                  integer_at(status, "blocking.active"), waiting);
+    if (json_array_size(value_at(status, "workers")) > 1)
+        buffer_append_string(problem, " Jobs that began before a reload keep the earlier max_blocking.");
 }
 
 static void check_threads(const json_t *status, struct buffer *problem)

@@ -195,7 +195,7 @@ static void add_queue(struct table *table, const json_t *queue, size_t index)
     if (value_at(queue, "concurrency"))
         buffer_printf(&table->cells, "%lld at once, ", integer_at(queue, "concurrency"));
     if (value_at(queue, "rate"))
-        buffer_printf(&table->cells, "%.3g/s, ", number_at(queue, "rate"));
+        buffer_printf(&table->cells, "%s, ", format_rate(number_at(queue, "rate")).text);
     table_cell(table, "weight %lld", integer_at(queue, "weight"));
 }
 

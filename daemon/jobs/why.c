@@ -120,8 +120,8 @@ static void explain_capacity(struct buffer *text, struct jobs *jobs, const struc
         break;
     case ADMITTED:
         if (rate > 0)
-            buffer_printf(text, "Its queue \"%s\" has a rate limit of %g starts a second.", job->spec.queue,
-                          rate);
+            buffer_printf(text, "Its queue \"%s\" has a rate limit of %s.", job->spec.queue,
+                          format_rate(rate).text);
         else
             buffer_append_string(text, "It is ready, and starts once the jobs ahead of it have.");
     }

@@ -105,6 +105,9 @@ static void test_rates_become_a_whole_count_and_a_period(void **state)
     assert_rate("5/10s", 5, 10 * NS_PER_SECOND);
     assert_rate("0.5/s", 1, 2 * NS_PER_SECOND);
     assert_rate("2.5/s", 2, 800 * NS_PER_MS);
+    assert_string_equal(format_rate(2.5).text, "2.5/s");
+    assert_string_equal(format_rate(1.0 / 60).text, "1/min");
+    assert_string_equal(format_rate(1.0 / 7200).text, "12/d");
     assert_int_equal(parse_rate("0/s", &rate, &error), -ERANGE);
     assert_int_equal(parse_rate("1/0s", &rate, &error), -ERANGE);
     assert_int_equal(parse_rate("10s", &rate, &error), -EINVAL);

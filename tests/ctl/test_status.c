@@ -94,6 +94,10 @@ static void test_full_blocking_pool_is_diagnosed(void **state)
     gmpctl_ok(*state, "submit", "load", "block", "10");
     WAIT_UNTIL(screen_matches(*state, "^Blocking +4 of 4 calls in use, 6 waiting$"));
     assert_contains(await_diagnosis(*state, "blocking_pool_full"), "all 4 calls are in use and 6 more wait");
+    test_write_file(((struct test_daemon *)*state)->config_file, "max_blocking: 20");
+    gmpctl_ok(*state, "reload");
+    assert_contains(await_diagnosis(*state, "blocking_pool_full"),
+                    "all 4 calls are in use and 6 more wait. Jobs");
     shell_ok(*state, "gmpctl cancel 1; ! gmpctl wait 1");
     WAIT_UNTIL(!diagnosis(*state, "blocking_pool_full"));
 }
