@@ -126,11 +126,14 @@ static int explain_dlerror(const char *path, struct error *error)
 
 static int load(struct gmpd_plugin *plugin, int snapshot_fd)
 {
-    char snapshot[32];
+    char snapshot[48], pid[16] = "";
     size_t types_before = type_count;
     const char *path = snapshot;
 
-    snprintf(snapshot, sizeof snapshot, "/proc/self/fd/%d", snapshot_fd);
+    /* A debugger opens this name too, so it must not say "self". getpid() may be of another namespace. */
+    if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
+        return error_set(&plugin->refusal, -errno, "could not read /proc/self: %m");
+    snprintf(snapshot, sizeof snapshot, "/proc/%s/fd/%d", pid, snapshot_fd);
     bool opened = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!opened && mentions_origin(snapshot_fd)) {
         path = plugin->path;

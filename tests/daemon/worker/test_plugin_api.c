@@ -210,6 +210,15 @@ static void test_thousands_of_jobs_each_get_their_own_result(void **state)
         trial_assert(trials[i], EXECUTION_EXITED, i % 251);
 }
 
+/* A debugger does, to find the plugin's symbols. */
+static void test_another_process_can_read_a_plugin_by_its_loaded_name(void **state)
+{
+    const char *name = trial_out(rig_run(*state, "library-name"));
+    const char *file = TEST_PLUGIN_DIR "/probe.so";
+
+    assert_succeeded(rig_start(*state, "exec", "cmp", name, file));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +235,7 @@ int main(void)
         plugin_test(test_cancelling_frees_a_job_that_waits_to_write),
         plugin_test(test_progress_arrives_and_cancellation_is_seen),
         plugin_test(test_a_forked_process_may_exit),
+        plugin_test(test_another_process_can_read_a_plugin_by_its_loaded_name),
         plugin_test(test_thousands_of_jobs_each_get_their_own_result),
     };
 

@@ -1,6 +1,7 @@
 /* Job types that use each part of the plugin API and print what they find. */
 #include <gmpd/plugin.h>
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -63,6 +64,20 @@ static int show_file(gmpd_job *job, int argc, char **argv)
     return faccessat(gmpd_job_dirfd(job), argv[argc - 1], R_OK, 0);
 }
 GMPD_PLUGIN("show-file", show_file);
+
+static int library_name(gmpd_job *job, int argc, char **argv)
+{
+    static const char anchor;
+    Dl_info place;
+
+    (void)argc;
+    (void)argv;
+    if (!dladdr(&anchor, &place))
+        return 1;
+    gmpd_printf(job, "%s", place.dli_fname);
+    return 0;
+}
+GMPD_PLUGIN("library-name", library_name);
 
 static int setting(gmpd_job *job, int argc, char **argv)
 {
