@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <libcgroup.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -271,6 +272,14 @@ static void remove_leftovers(struct cgroup_tree *tree)
     closedir(dir);
 }
 
+/* A user's own systemd may leave its delegated groups unmarked, so the user unit gives its name. */
+static bool is_group_of_named_unit(const char *dir)
+{
+    const char *unit = getenv("GMPD_DELEGATED_UNIT"), *slash = strrchr(dir, '/');
+
+    return unit && slash && strcmp(slash + 1, unit) == 0;
+}
+
 /* Being able to write is no sign: root can write to groups that systemd manages. */
 static bool is_marked_as_ours(const struct cgroup_place *place)
 {
@@ -279,6 +288,8 @@ static bool is_marked_as_ours(const struct cgroup_place *place)
     if (getxattr(place->dir, "user.delegate", value, 1) == 1 ||
         getxattr(place->dir, "trusted.delegate", value, 1) == 1)
         return value[0] == '1';
+    if (is_group_of_named_unit(place->dir))
+        return true;
 
     /* A container's own group is all that its mount shows. Unlike the true root, it has a type. */
     return !place->dir[place->mount_length] &&
