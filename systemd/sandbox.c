@@ -2,9 +2,8 @@
 
 #include <errno.h>
 #include <fnmatch.h>
-#include <libgen.h>
 #include <limits.h>
-#include <linux/magic.h>
+#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -12,20 +11,35 @@
 
 #include "base/cleanup.h"
 
-/* ProtectHome= covers these with an empty directory of a read-only tmpfs. */
+/* ProtectHome= covers these with an empty directory of a tmpfs. */
 static const char *const home_roots[] = {"/home", "/root", "/run/user"};
 
 /* Characters that end a path inside a message or a shell command. */
 static const char path_delimiters[] = " \t\n\"'`:;,=<>|&()";
 
-/* Whether the nearest ancestor that exists is the sandbox's cover, and not a directory bound over it. */
-static bool is_covered(char *path)
+static bool contains(const char *dir, const char *path)
 {
-    struct statfs fs;
+    size_t length = strlen(dir);
 
-    while (statfs(path, &fs) < 0 && strcmp(path, "/") != 0)
-        path = dirname(path);
-    return strcmp(path, "/") != 0 && fs.f_type == TMPFS_MAGIC && (fs.f_flags & ST_RDONLY);
+    return strncmp(path, dir, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+/* Whether the deepest mount on the path is the cover of `root`, and not a directory bound over it. This runs
+ * on the event loop, so it must not touch the path, which may lie on a hung network file system. */
+static bool is_covered(const char *root, const char *path)
+{
+    AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mounts", "re");
+    struct mntent mount;
+    char line[2 * PATH_MAX];
+    size_t deepest = 0;
+    bool covered = false;
+
+    while (mounts && getmntent_r(mounts, &mount, line, sizeof line))
+        if (contains(mount.mnt_dir, path) && strlen(mount.mnt_dir) >= deepest) {
+            deepest = strlen(mount.mnt_dir);
+            covered = strcmp(mount.mnt_dir, root) == 0 && strcmp(mount.mnt_type, "tmpfs") == 0;
+        }
+    return covered;
 }
 
 /* Returns the first of home_roots under which `text` names a covered path, or NULL. */
@@ -40,7 +54,7 @@ static const char *find_hidden_root(const char *text)
             if (strncmp(word, home_roots[i], strlen(home_roots[i])) != 0)
                 continue;
             snprintf(path, sizeof path, "%.*s", (int)length, word);
-            if (is_covered(path))
+            if (is_covered(home_roots[i], path))
                 return home_roots[i];
         }
         word += length;
