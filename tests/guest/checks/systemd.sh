@@ -205,13 +205,15 @@ check_sandbox_errors_say_how_to_allow_the_path() {
     gmpctl run exec touch /srv/out/file
     error=$(refuses 'No such file' gmpctl run exec cat /home/alice/missing)
     [[ $error != *BindPaths* ]]
+    refuses 'BindPaths=' gmpctl run exec cat /home/alice2/file
 }
 
-check_user_unit_runs_in_a_login_session() {
+check_user_unit_runs_in_a_login_session_and_enforces_limits() {
     uid=$(id -u alice)
     systemctl start "user@$uid.service"
     as_alice "XDG_RUNTIME_DIR=/run/user/$uid" systemctl --user enable --now gmpd.socket
     says '^alice$' as_alice "XDG_RUNTIME_DIR=/run/user/$uid" gmpctl run exec id -un
+    refuses 'out of memory' as_alice "XDG_RUNTIME_DIR=/run/user/$uid" gmpctl run --memory 16Mi exec tail /dev/zero
     systemctl stop "user@$uid.service" "user-runtime-dir@$uid.service"
 }
 
@@ -239,9 +241,10 @@ check_remove_keeps_the_queue_and_purge_leaves_nothing() {
     dpkg --remove gmpd
     refuses '' pgrep gmpd
     [[ -f $config && $(ls /var/lib/gmpd) ]]
+    says 'gmpd@alice.service' find /etc/systemd -name 'gmpd@*'
     dpkg --purge gmpd
     [[ ! -e /etc/gmpd && ! -e /var/lib/gmpd && ! -e /run/gmpd/gmpd.sock ]]
-    says '^$' find /etc/systemd -name 'gmpd.*'
+    says '^$' find /etc/systemd -name 'gmpd*'
 }
 
 run_checks
