@@ -32,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Workers on {{ $labels.instance }} keep dying"
-          description: gmpctl jobs --state failed shows the job at fault, and gmpctl show its backtrace.
+          description: gmpctl jobs --state failed shows the job at fault, and gmpctl logs its backtrace.
 
       - alert: GmpdJobsFailing
         expr: >-
