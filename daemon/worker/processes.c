@@ -8,8 +8,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 enum { MAX_KILL_PASSES = 100 };
 
@@ -116,27 +116,45 @@ void processes_kill_all(process_filter_fn *filter, const void *context)
         poll(NULL, 0, 1);
 }
 
-/* A random soft RLIMIT_LOCKS, which Linux passes on but has not enforced since 2.4. 0 for none. A subreaper
- * would need no brand, but could not tell the orphans that it must reap from children that a job waits for.
- */
-static rlim_t brand;
+/* A brand is a soft RLIMIT_LOCKS, which Linux passes on but has not enforced since 2.4: a hash of the lock
+ * file, and then a pid. A subreaper would need none, but could not tell the orphans that it must reap from
+ * children that a job waits for. */
+enum { PID_BITS = 22 };
+static rlim_t own_brand;
 
-void processes_brand(void)
+uint64_t brand_family(int lock_fd)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    struct stat file = {0};
+
+    fstat(lock_fd, &file);
+    return (file.st_dev * golden_ratio + file.st_ino) * golden_ratio >> (PID_BITS + 2) | UINT64_C(1) << 40;
+}
+
+void processes_brand(uint64_t family)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_LOCKS, &limit);
+    own_brand = limit.rlim_cur = family << PID_BITS | (rlim_t)getpid();
+    setrlimit(RLIMIT_LOCKS, &limit);
+}
+
+static rlim_t brand_of(const struct process *process)
 {
     struct rlimit limit;
 
-    if (getrlimit(RLIMIT_LOCKS, &limit) < 0 || getrandom(&limit.rlim_cur, sizeof limit.rlim_cur, 0) < 0)
-        return;
-    limit.rlim_cur = limit.rlim_cur >> 2 | (rlim_t)1 << 62;
-    if (setrlimit(RLIMIT_LOCKS, &limit) == 0)
-        brand = limit.rlim_cur;
+    return prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
 bool process_has_own_brand(const struct process *process)
 {
-    struct rlimit limit;
+    return own_brand != 0 && brand_of(process) == own_brand;
+}
 
-    return brand != 0 && prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit.rlim_cur == brand;
+bool process_is_of_family(const struct process *process, const void *family)
+{
+    return brand_of(process) >> PID_BITS == *(const uint64_t *)family;
 }
 
 const char *signal_describe(int signal, char *text, size_t size)

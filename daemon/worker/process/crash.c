@@ -304,7 +304,6 @@ void crash_watch(struct crash_record *shared_record, pid_t parent)
     worker = getpid();
     supervisor = parent;
     record = shared_record;
-    processes_brand();
     libc_exit = (void (*)(int))dlsym(RTLD_NEXT, "exit");
     abort_message = dlsym(RTLD_DEFAULT, "__abort_msg");
     backtrace(&frame, 1); /* its first call loads the unwinder */

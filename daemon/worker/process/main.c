@@ -5,6 +5,7 @@
 #include "daemon/worker/process/crash.h"
 #include "daemon/worker/process/job.h"
 #include "daemon/worker/process/serve.h"
+#include "daemon/worker/processes.h"
 
 #include <malloc.h>
 #include <poll.h>
@@ -122,6 +123,7 @@ int main(int argc, char **argv)
     struct setup_part setup;
     struct error error;
 
+    processes_brand(brand_family(CHILD_FD_LOCK));
     prepare_process(birth.foreground);
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, CHILD_FD_SHARED, 0);
     if (shared == MAP_FAILED)

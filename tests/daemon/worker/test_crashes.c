@@ -124,6 +124,14 @@ static void test_orphans_of_a_plugin_die_with_the_supervisor(void **state)
     WAIT_UNTIL(test_process_gone(forked) && test_process_gone(executed));
 }
 
+static void test_next_daemon_kills_the_orphans_of_a_worker_that_was_killed_too(void **state)
+{
+    pid_t forked = rig_orphan_job(*state, SIGKILL, ARGV("spawn", "orphan"));
+    pid_t executed = rig_orphan_job(*state, SIGKILL, ARGV("spawn", "exec"));
+
+    WAIT_UNTIL(test_process_gone(forked) && test_process_gone(executed));
+}
+
 static struct trial *start_stubborn(struct rig *rig)
 {
     struct trial *trial = rig_start(rig, "misbehave", "spin");
@@ -193,6 +201,7 @@ int main(int argc, char **argv)
         plugin_test(test_a_dead_worker_leaves_no_process_behind),
         plugin_test(test_recovery_waits_until_a_dead_supervisors_worker_is_gone),
         plugin_test(test_orphans_of_a_plugin_die_with_the_supervisor),
+        plugin_test(test_next_daemon_kills_the_orphans_of_a_worker_that_was_killed_too),
         plugin_test(test_an_endless_loop_is_killed_after_its_neighbours_finish),
         plugin_test(test_an_endless_loop_leaves_its_stack),
         plugin_test(test_neighbours_of_an_endless_loop_get_a_bounded_time),
