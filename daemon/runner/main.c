@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "daemon/runner/command.h"
 #include "daemon/worker/birth.h"
+#include "daemon/worker/processes.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -115,6 +116,7 @@ int main(int argc, char **argv)
 {
     struct runner runner = {.link.fd = CHILD_FD_LINK, .foreground = birth_accept(argc, argv).foreground};
 
+    processes_brand(brand_family(CHILD_FD_LOCK));
     runner.signal_fd = open_signals();
     if (runner.signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
         perror("gmpd-runner");

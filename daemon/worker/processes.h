@@ -24,7 +24,7 @@ size_t processes_signal(process_filter_fn *filter, const void *context, int sign
 void processes_kill_all(process_filter_fn *filter, const void *context);
 
 /* Gives this process and all that it starts a brand which outlasts exec, setsid, an emptied environment and
- * the death of their parents. Each worker has its own, and those of one state directory are a family. */
+ * the death of their parents. Each worker and runner has its own; a state directory's are a family. */
 void processes_brand(uint64_t family);
 uint64_t brand_family(int lock_fd);
 bool process_has_own_brand(const struct process *process);

@@ -271,6 +271,13 @@ static void test_recovery_kills_what_a_killed_runner_left_and_nothing_else(void 
     assert_false(test_process_gone(bystander));
 }
 
+static void test_recovery_kills_a_command_that_emptied_its_environment(void **state)
+{
+    pid_t escapee = rig_orphan_job(*state, SIGKILL, ARGV("exec", "env", "-i", "sh", "-c", escape_after(":")));
+
+    assert_true(test_process_gone(escapee));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +302,7 @@ int main(int argc, char **argv)
         rig_test(test_stopping_interrupts_commands),
         rig_test(test_recovery_waits_until_a_dead_supervisors_commands_are_gone),
         rig_test(test_recovery_kills_what_a_killed_runner_left_and_nothing_else),
+        rig_test(test_recovery_kills_a_command_that_emptied_its_environment),
     };
 
     rig_supervise_if_asked(argc, argv);

@@ -62,9 +62,16 @@ void rig_freeze(pid_t pid)
     WAIT_UNTIL(test_shell("! grep -h ^State: /proc/%d/task/*/status | grep -v stopped", pid).exit_code == 0);
 }
 
-static bool is_child_of(const struct process *process, const void *parent)
+struct orphaning {
+    pid_t supervisor, orphan;
+};
+
+/* The supervisor adopts the orphan, which is for the code under test to kill. */
+static bool is_another_child(const struct process *process, const void *context)
 {
-    return process->parent == *(const pid_t *)parent;
+    const struct orphaning *orphaning = context;
+
+    return process->parent == orphaning->supervisor && process->pid != orphaning->orphan;
 }
 
 pid_t rig_orphan_job(struct rig *rig, int signal, const char *const *args)
@@ -80,7 +87,7 @@ pid_t rig_orphan_job(struct rig *rig, int signal, const char *const *args)
     pid_t pid = (pid_t)strtol(test_output_so_far(&supervisor), NULL, 10);
 
     assert_false(test_process_gone(pid));
-    assert_true(processes_signal(is_child_of, &supervisor.pid, signal) > 0);
+    assert_true(processes_signal(is_another_child, &(struct orphaning){supervisor.pid, pid}, signal) > 0);
     kill(supervisor.pid, SIGKILL);
     test_finish(&supervisor);
     assert_int_equal(executor_lock(rig->dir, &lock_fd, &error), 0);
