@@ -48,12 +48,14 @@ static int advance_mark(struct ledger *ledger, const struct mark *reached)
     return reached->id > stored.id ? STORE(ledger, set_value, ID_KEY, reached->id) : 0;
 }
 
-/* Whoever follows a streamed job is told how it ends. */
+/* Whoever follows a streamed job is told how it ends, but has left by the time it is retried. */
 static bool is_news(const struct search *search, const struct job *job)
 {
     if (job->status.due_at >= search->recent_from)
         return true;
-    return !job->spec.streamed && (job->status.due_at > search->told.time || job->id > search->told.id);
+    if (job->spec.streamed && job->status.attempts_spent == 0)
+        return false;
+    return job->status.due_at > search->told.time || job->id > search->told.id;
 }
 
 static void note_page(struct collection *collection, struct job_list *page)

@@ -230,8 +230,8 @@ struct jobs_call *jobs_count(struct jobs *jobs, const struct jobs_selection *sel
 struct jobs_call *jobs_wait(struct jobs *jobs, const struct jobs_selection *selection,
                             jobs_reply_fn *progress, jobs_reply_fn *reply, void *context);
 
-/* `counts` of the failed and cancelled jobs that no earlier such call has counted and that jobs_run() did not
- * submit, and of all that ended in the last `within_ns`. `jobs` has the first few. */
+/* `counts` of the failed and cancelled jobs that no earlier such call has counted and whose attempts are not
+ * those of a jobs_run(), and of all that ended in the last `within_ns`. `jobs` has the first few. */
 struct jobs_call *jobs_collect_failures(struct jobs *jobs, int64_t within_ns, jobs_reply_fn *reply,
                                         void *context);
 

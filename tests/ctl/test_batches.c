@@ -131,6 +131,13 @@ static void test_wait_for_all_reports_each_failure_once(void **state)
     gmpctl_ok(*state, "wait", "--all");
 }
 
+static void test_wait_for_all_reports_the_retry_of_a_job_that_was_run(void **state)
+{
+    shell_ok(*state, "! gmpctl run exec false && gmpctl retry 1 && ! gmpctl wait 1");
+    assert_fails(gmpctl(*state, "wait", "--all"), 1, "job 1 failed");
+    gmpctl_ok(*state, "wait", "--all");
+}
+
 static void test_failure_is_reported_to_all_who_were_waiting(void **state)
 {
     const char *id = gmpctl_ok(*state, "submit", "--delay", "1h", "noop");
@@ -181,6 +188,7 @@ int main(void)
         daemon_test(test_batch_output_is_in_the_order_of_submission),
         daemon_test(test_wait_fails_if_any_job_did),
         daemon_test(test_wait_for_all_reports_each_failure_once),
+        daemon_test(test_wait_for_all_reports_the_retry_of_a_job_that_was_run),
         daemon_test(test_failure_is_reported_to_all_who_were_waiting),
         daemon_test(test_wait_shows_progress_on_a_terminal),
         daemon_test(test_wait_does_not_claim_success_when_the_daemon_goes),
