@@ -5,6 +5,7 @@
 #include "ctl/print.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { MIN_PERIODS = 5, TREND_SAMPLES = 3 };
 
@@ -12,6 +13,7 @@ static const double THROTTLED_SHARE = 0.1; /* of recent periods */
 static const double MIN_SECONDS = 0.5;     /* that a rate must cover */
 static const double IO_BOUND_SHARE = 0.75; /* of the CPUs */
 static const double SPINNING_THREADS = 0.15;
+static const double SPINNING_SHARE = 0.05; /* of the CPUs in use */
 static const double UNYIELDING_SECONDS = 2;
 static const double SILENT_SECONDS = 2;
 static const double THREAD_SHARE = 0.75; /* of max_preempted; one job is stopped short of all of it */
@@ -140,21 +142,15 @@ static void check_io(const json_t *status, struct buffer *problem)
                       calls, used, format_cpus(cpus).text);
 }
 
-static bool has_spare_ps(const json_t *one_sample)
-{
-    long long spare = integer_at(one_sample, "idleprocs") + integer_at(one_sample, "spinningthreads");
-
-    return spare > integer_at(one_sample, "runnable");
-}
-
-/* Threads also spin between the completions of IO, where bigger pieces of work would not help. */
+/* A spinning thread holds a P that has no work, so the time is itself the sign of spare Ps. Threads also spin
+ * between the completions of IO, where bigger pieces of work would not help. */
 static void check_spinning(const json_t *status, struct buffer *problem)
 {
     double seconds = number_at(status, "recent.seconds"), spinning = number_at(status, "recent.spinning");
+    double busy = MIN(number_at(status, "recent.cpus_used"), number_at(status, "gomaxprocs"));
 
-    if (seconds >= MIN_SECONDS && spinning >= SPINNING_THREADS * seconds &&
-        integer_at(status, "goroutines") > 0 && integer_at(status, "blocking.active") == 0 &&
-        has_spare_ps(sample(status, 0)) && has_spare_ps(sample(status, 1)))
+    if (seconds >= MIN_SECONDS && spinning >= MAX(SPINNING_THREADS, SPINNING_SHARE * busy) * seconds &&
+        integer_at(status, "goroutines") > 0 && integer_at(status, "blocking.active") == 0)
         buffer_printf(problem,
                       "Threads are spinning while Ps are idle: on average %.2f are looking for work.",
                       spinning / seconds);

@@ -306,7 +306,10 @@ static int64_t look(void)
 
     int64_t next_timer = wake_neglected(now);
     sched_lock();
-    sched.spinning_ns += (sched_spinning() - (sched.napper != NULL)) * (since_last > 0 ? since_last : 0);
+    /* A look says nothing of a longer gap, in which sysmon slept or the process was stopped. */
+    if (since_last > 0)
+        sched.spinning_ns +=
+            (sched_spinning() - (sched.napper != NULL)) * (since_last < 2 * TICK ? since_last : 2 * TICK);
     FOR_EACH_P(p)
     if (p->group)
         share_charge(p);

@@ -69,6 +69,24 @@ static void scatter(void *unused)
     }
 }
 
+static void consume(void *channel)
+{
+    for (int item; gmp_chan_recv(channel, &item) == 0;)
+        continue;
+}
+
+/* Each item leaves a goroutine runnable for a while, beside a P that looks for work. */
+static void trickle(void *unused)
+{
+    gmp_chan *channel = gmp_chan_new(sizeof(int), 64);
+
+    (void)unused;
+    for (int i = 0; i < 4; i++)
+        gmp_go(consume, channel);
+    for (int item = 0; gmp_chan_send(channel, &item) == 0;)
+        compute_for(MILLISECOND / 50);
+}
+
 static void hoard(void *job)
 {
     size_t size = 16 << 20;
@@ -86,7 +104,8 @@ static int load(gmpd_job *job, int argc, char **argv)
         void (*run)(void *job);
     } shapes[] = {
         {"park", park},       {"hog", hog},         {"work", work},   {"block", block},
-        {"pile-up", pile_up}, {"scatter", scatter}, {"hoard", hoard}, {"stick", sleep_until_cancelled}};
+        {"pile-up", pile_up}, {"scatter", scatter}, {"hoard", hoard}, {"stick", sleep_until_cancelled},
+        {"trickle", trickle}};
 
     gmpd_progress(job, 3, 4);
     for (size_t i = 0; i < sizeof shapes / sizeof shapes[0]; i++) {

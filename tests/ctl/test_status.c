@@ -1,5 +1,6 @@
 /* The status screen and its diagnoses, each provoked by a real workload. */
 #include "base/cleanup.h"
+#include "ctl/diagnose.h"
 #include "tests/ctl/shell.h"
 #include "tests/support/cgroup.h"
 
@@ -134,6 +135,36 @@ static void test_spinning_is_diagnosed(void **state)
     await_diagnosis(*state, "spinning");
 }
 
+static bool is_diagnosed_from(double spinning, double cpus_used, int procs)
+{
+    json_t *status =
+        json_pack("{si si s{sf sf sf s[{si si} {si si}]}}", "gomaxprocs", procs, "goroutines", 5, "recent",
+                  "seconds", 5.0, "spinning", spinning, "cpus_used", cpus_used, "samples", "spinningthreads",
+                  1, "runnable", 1, "spinningthreads", 0, "runnable", 2);
+    json_t *found = diagnose(status);
+    bool diagnosed = json_array_size(found) == 1 &&
+                     strcmp(test_json_string(json_array_get(found, 0), "name"), "spinning") == 0;
+
+    json_decref(found);
+    json_decref(status);
+    return diagnosed;
+}
+
+static void test_spinning_is_judged_by_its_time_and_not_by_instants(void **state)
+{
+    (void)state;
+    assert_true(is_diagnosed_from(3.6, 1.9, 2));
+    assert_false(is_diagnosed_from(0.5, 1.9, 2));
+    assert_false(is_diagnosed_from(3.6, 63, 64));
+}
+
+static void test_spinning_beside_runnable_goroutines_is_diagnosed(void **state)
+{
+    start_with_load_plugin(*state, "procs: 2");
+    gmpctl_ok(*state, "submit", "load", "trickle");
+    await_diagnosis(*state, "spinning");
+}
+
 static void test_job_that_never_yields_is_named(void **state)
 {
     start_with_load_plugin(*state, "procs: 1");
@@ -182,6 +213,8 @@ int main(void)
         stopped_daemon_test(test_thread_cap_is_diagnosed),
         stopped_daemon_test(test_growing_run_queue_is_diagnosed),
         stopped_daemon_test(test_spinning_is_diagnosed),
+        cmocka_unit_test(test_spinning_is_judged_by_its_time_and_not_by_instants),
+        stopped_daemon_test(test_spinning_beside_runnable_goroutines_is_diagnosed),
         stopped_daemon_test(test_job_that_never_yields_is_named),
         stopped_daemon_test(test_memory_pressure_is_diagnosed),
         stopped_daemon_test(test_throttling_and_a_used_quota_are_diagnosed),

@@ -106,11 +106,51 @@ static void test_schedtrace_is_printed(void)
     SLEEP_UNTIL(lseek(STDERR_FILENO, 0, SEEK_CUR) > 0);
 }
 
+static void nothing(void *unused)
+{
+    (void)unused;
+}
+
+static void keep_a_thread_spinning(long unused)
+{
+    (void)unused;
+    while (!stop) {
+        CHECK_OK(gmp_go(nothing, NULL));
+        for (int64_t end = gmp_now() + 20 * GMP_MICROSECOND; gmp_now() < end;)
+            continue;
+        gmp_yield();
+    }
+}
+
+static void be_stopped_for_200_ms(void *unused)
+{
+    (void)unused;
+    CHECK_OK(system("kill -STOP $PPID; sleep 0.2; kill -CONT $PPID")); // NOLINT(cert-env33-c)
+}
+
+/* Several times, since a thread must happen to be spinning when the process goes on. */
+static void test_time_spent_stopped_is_not_counted_as_spinning(void)
+{
+    fan_out(1, keep_a_thread_spinning);
+    for (int i = 0; i < 5; i++) {
+        int64_t began = gmp_now(), before = totals().spinning_ns;
+
+        gmp_blocking(be_stopped_for_200_ms, NULL);
+        gmp_sleep(2 * GMP_MILLISECOND);
+        int64_t spun = totals().spinning_ns - before;
+        CHECK_IS(spun, <=, totals().gomaxprocs * (gmp_now() - began - 180 * GMP_MILLISECOND));
+    }
+    stop = true;
+    join();
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SCENARIO(test_totals_count_goroutines_exactly),
         SCENARIO(test_busy_and_idle_ps_are_counted_exactly, .options = {.procs = 5, .cpu_quota = -1}),
+        SCENARIO(test_time_spent_stopped_is_not_counted_as_spinning, .options = {.procs = 2, .cpu_quota = -1},
+                 .set_up = needs_plain_process),
         SCENARIO(test_board_is_kept_current, .options.board = &board),
         SCENARIO(test_dump_lists_the_goroutines_of_one_group),
         SCENARIO(test_schedtrace_is_printed, .options.procs = 3, .before = ask_for_schedtrace,
