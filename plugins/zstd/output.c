@@ -30,12 +30,17 @@ static int create_temporary(struct output *output)
     return fd;
 }
 
-int output_create(struct output *output, int base_fd, const char *path, const struct stat *like)
+static char *directory_of(const char *path)
 {
     const char *slash = strrchr(path, '/');
 
+    return slash ? strndup(path, (size_t)(slash - path) + 1) : strdup(".");
+}
+
+int output_create(struct output *output, int base_fd, const char *path, const struct stat *like)
+{
     *output = (struct output){.fd = -1, .base_fd = base_fd, .path = path, .like = like};
-    output->directory = slash ? strndup(path, (size_t)(slash - path) + 1) : strdup(".");
+    output->directory = directory_of(path);
     if (!output->directory)
         return -ENOMEM;
 
@@ -145,6 +150,18 @@ int output_publish(struct output *output, struct syncer *syncer)
     if (r == 0 && !(local && syncer_defer_name(syncer, output->fd, device)))
         r = sync_name(output);
     return r;
+}
+
+int output_adopt(int base_fd, const char *path, int fd, dev_t device, struct syncer *syncer)
+{
+    struct output output = {.fd = fd, .base_fd = base_fd, .directory = directory_of(path)};
+    int r = output.directory ? syncer_sync_file(syncer, fd, device) : -ENOMEM;
+
+    if (r == 0 && !syncer_defer_name(syncer, fd, device))
+        r = sync_name(&output);
+    free(output.directory);
+    /* A read-only file system may have no way to sync, and no need. */
+    return r == -EINVAL || r == -EROFS ? 0 : r;
 }
 
 void output_close(struct output *output)

@@ -20,5 +20,8 @@ int output_create(struct output *output, int base_fd, const char *path, const st
 /* Gives the file the owner, mode and times in `like`, then its name. -EEXIST if the name is taken. */
 int output_publish(struct output *output, struct syncer *syncer);
 
+/* Puts a file that already has its name on disk, as output_publish() would have. */
+int output_adopt(int base_fd, const char *path, int fd, dev_t device, struct syncer *syncer);
+
 /* Call after output_create(), even if that failed. An unpublished file vanishes. */
 void output_close(struct output *output);

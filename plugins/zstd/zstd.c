@@ -43,6 +43,14 @@ static bool accept_file(void *context, const char *path)
     return task->decompress == (stem_length(path) > 0);
 }
 
+/* Whoever made the target may have been interrupted before syncing it. */
+static int adopt(struct task *task, struct tree_file *file, const char *target, int fd, dev_t device)
+{
+    int r = output_adopt(task->base_fd, target, fd, device, &task->syncer);
+
+    return r < 0 ? tree_file_fail(file, r, "cannot sync %s: %s", target, strerror(-r)) : 0;
+}
+
 static int check_existing(struct task *task, struct tree_file *file, int source, const char *target)
 {
     int existing = gmp_open(target, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
@@ -55,6 +63,8 @@ static int check_existing(struct task *task, struct tree_file *file, int source,
     if (fstat(existing, &status) == 0 && S_ISREG(status.st_mode))
         r = task->decompress ? decompress_compare(&task->streams, source, existing, file)
                              : decompress_compare(&task->streams, existing, source, file);
+    if (r == 0)
+        r = adopt(task, file, target, existing, status.st_dev);
     gmp_close(existing);
 
     if (r == -EEXIST || (r == -EBADMSG && !task->decompress))

@@ -175,6 +175,19 @@ static void test_file_gets_its_name_only_once_it_is_synced(void **state)
     compress_despite((struct refusal[]){no_syncfs, {0}}, 0, "300\n");
 }
 
+static void test_target_that_exists_counts_as_done_only_once_it_is_synced(void **state)
+{
+    const char *dir = test_scratch_dir(), *program = GMPD_PROGRAM;
+    struct test_command command = {.argv = ARGV(program, "run", "zstd", "a"), .cwd = dir, .prepare = refuse};
+
+    (void)state;
+    assert_int_equal(test_shell("cd %s; echo text >a; zstd -q a", dir).exit_code, 0);
+    command.prepare_arg = (struct refusal[]){{SYS_fsync, 0, ~0u, EIO}, {0}};
+    assert_contains(test_run(&command).err, "cannot sync a.zst");
+    command.prepare_arg = (struct refusal[]){{SYS_fsync, 0, ~0u, EINVAL}, {0}};
+    assert_int_equal(test_run(&command).exit_code, 0);
+}
+
 static void test_files_are_linked_on_a_kernel_that_refuses_the_quick_way(void **state)
 {
     (void)state;
@@ -212,6 +225,7 @@ int main(void)
         cmocka_unit_test(test_write_that_fails_leaves_no_file),
         cmocka_unit_test(test_options_are_checked),
         cmocka_unit_test(test_file_gets_its_name_only_once_it_is_synced),
+        cmocka_unit_test(test_target_that_exists_counts_as_done_only_once_it_is_synced),
         cmocka_unit_test(test_files_are_linked_on_a_kernel_that_refuses_the_quick_way),
         daemon_test(test_neither_kill_nor_cancel_leaves_a_partial_file),
         daemon_test(test_file_that_changes_meanwhile_fails),
