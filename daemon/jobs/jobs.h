@@ -3,7 +3,8 @@
  * - Everything here is called on the loop unless it says otherwise, and nothing waits for the store.
  * - A callback is never made from inside the call that asked for it. Any call but jobs_free() may be made
  *   from a callback. Arguments are copied; what a callback is given is valid only while it runs.
- * - A call sees the effect of every earlier one. A change is answered once it is durable.
+ * - A call sees the effect of every earlier one, but for one that waits for a unique key (see contest.c).
+ *   A change is answered once it is durable.
  * - Calls that return a handle return NULL without memory. A handle dies with its last callback.
  */
 #pragma once
