@@ -126,26 +126,38 @@ static int64_t byte_limit(const struct round *round, int64_t set)
 }
 
 /* Whoever waits for a job gets a moment to see its result. */
-static int expire_bulk(struct round *round)
+static int expire_large_jobs(struct round *round, enum job_phase phase, int64_t excess)
 {
     struct ledger *ledger = &round->ledger;
     AUTO_JOB_LIST struct job_list oldest = {0};
-    struct job_counts bulk;
     size_t most, count = 0;
 
-    TRY(ledger_flush(ledger));
-    TRY(STORE(ledger, counts, STORE_BULK, "", &bulk));
-
-    int64_t excess = job_counts_total(&bulk) - byte_limit(round, round->policy->settings.retention_input);
-    if (excess <= 0)
-        return 0;
-    TRY(STORE(ledger, oldest_large, ledger->now - NS_PER_SECOND, LEDGER_CHUNK, &oldest));
+    TRY(STORE(ledger, oldest_large, phase, ledger->now - NS_PER_SECOND, LEDGER_CHUNK, &oldest));
     TRY(count_expendable(ledger, &oldest, &most));
     for (most = MIN(most, count_removable_at_once(&oldest)); count < most && excess > 0; count++)
         excess -= job_bulk(oldest.items[count]);
-    round->too_bulky = excess > 0;
+    round->too_bulky |= excess > 0;
     round->more_to_expire |= excess > 0 && count > 0;
     return ledger_remove(ledger, oldest.items, count);
+}
+
+/* A phase gives up only what would be too much even with those before it gone. */
+static int expire_bulk(struct round *round)
+{
+    struct job_counts bulk;
+
+    TRY(ledger_flush(&round->ledger));
+    TRY(STORE(&round->ledger, counts, STORE_BULK, "", &bulk));
+
+    int64_t excess = job_counts_total(&bulk) - byte_limit(round, round->policy->settings.retention_input);
+    for (size_t i = 0; excess > 0 && i < FINAL_PHASE_COUNT; i++) {
+        int64_t share = MIN(excess, bulk.phase[FINAL_PHASES[i]]);
+
+        if (share > 0)
+            TRY(expire_large_jobs(round, FINAL_PHASES[i], share));
+        excess -= share;
+    }
+    return 0;
 }
 
 /* An empty chunk stays where each attempt's output ended, so that a reader is told how much is missing. */

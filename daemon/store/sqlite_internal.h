@@ -97,6 +97,7 @@ int sqlite_load(struct store *store, const int64_t *ids, size_t count, bool lock
 int sqlite_list(struct store *store, const struct store_filter *filter, struct job_list *jobs);
 int sqlite_ready(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
 int sqlite_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
-int sqlite_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs);
+int sqlite_oldest_large(struct store *store, enum job_phase phase, int64_t until, size_t limit,
+                        struct job_list *jobs);
 int sqlite_orphans(struct store *store, int64_t self, struct job_list *jobs);
 int64_t sqlite_submitted_at(struct bytes options);

@@ -503,12 +503,14 @@ int sqlite_due(struct store *store, enum job_phase phase, int64_t until, size_t 
     return query_end(&query);
 }
 
-int sqlite_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs)
+int sqlite_oldest_large(struct store *store, enum job_phase phase, int64_t until, size_t limit,
+                        struct job_list *jobs)
 {
     struct query query = query_begin(store, SELECT_JOBS "INDEXED BY jobs_large WHERE phase > 4 AND "
                                                         "length(args) + length(env) + length(input) >= 1024 "
-                                                        "AND due_at <= ? ORDER BY due_at");
+                                                        "AND phase = ? AND due_at <= ? ORDER BY due_at");
 
+    query_bind_int(&query, phase);
     query_bind_int(&query, until);
     read_jobs(&query, limit, STORE_READ_BYTES, jobs);
     return query_end(&query);

@@ -23,7 +23,7 @@ static const char *const MIGRATIONS[] = {
     "CREATE INDEX jobs_ready ON jobs (queue, type, apart, priority DESC) WHERE phase = 1;"
     "CREATE INDEX jobs_ranked ON jobs (queue, type, apart) WHERE phase = 1 AND priority <> 0;"
     "CREATE INDEX jobs_due ON jobs (phase, due_at) WHERE phase > 1;"
-    "CREATE INDEX jobs_large ON jobs (due_at)"
+    "CREATE INDEX jobs_large ON jobs (phase, due_at)"
     " WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024;"
     "CREATE INDEX jobs_queue ON jobs (queue) WHERE queue <> 'default';"
     "CREATE TABLE default_spans (span INTEGER PRIMARY KEY);"

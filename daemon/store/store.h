@@ -189,8 +189,9 @@ struct store_ops {
     int (*ready)(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
     /* Jobs of a delayed or final phase with due_at <= `until`, the earliest first. */
     int (*due)(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
-    /* Finished jobs with any job_bulk() and due_at <= `until`, the earliest first. */
-    int (*oldest_large)(struct store *store, int64_t until, size_t limit, struct job_list *jobs);
+    /* Likewise, of a final phase, and only those with any job_bulk(). */
+    int (*oldest_large)(struct store *store, enum job_phase phase, int64_t until, size_t limit,
+                        struct job_list *jobs);
     /* Every running job whose daemon is gone: one other than `self` with no lease or an expired one. A store
      * that is not shared is asked only before the first claim, and gives them all. */
     int (*orphans)(struct store *store, int64_t self, struct job_list *jobs);

@@ -149,7 +149,8 @@ int pg_load(struct store *store, const int64_t *ids, size_t count, bool lock, st
 int pg_list(struct store *store, const struct store_filter *filter, struct job_list *jobs);
 int pg_ready(struct store *store, const struct store_lane *lane, size_t limit, struct job_list *jobs);
 int pg_due(struct store *store, enum job_phase phase, int64_t until, size_t limit, struct job_list *jobs);
-int pg_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs);
+int pg_oldest_large(struct store *store, enum job_phase phase, int64_t until, size_t limit,
+                    struct job_list *jobs);
 int pg_orphans(struct store *store, int64_t self, struct job_list *jobs);
 
 /* keys.c */

@@ -52,7 +52,7 @@ CREATE TABLE gmpd.jobs (
 CREATE INDEX jobs_ready ON gmpd.jobs (queue, type, apart, priority DESC, id) WHERE phase = 1;
 CREATE INDEX jobs_ranked ON gmpd.jobs (queue, type, apart, id) WHERE phase = 1 AND priority <> 0;
 CREATE INDEX jobs_due ON gmpd.jobs (phase, due_at, id) WHERE phase > 1;
-CREATE INDEX jobs_large ON gmpd.jobs (due_at, id)
+CREATE INDEX jobs_large ON gmpd.jobs (phase, due_at, id)
 WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024;
 CREATE INDEX jobs_queue ON gmpd.jobs (queue, id);
 CREATE INDEX jobs_batch ON gmpd.jobs (batch, id) WHERE batch IS NOT NULL;

@@ -187,14 +187,16 @@ int pg_due(struct store *store, enum job_phase phase, int64_t until, size_t limi
     return fetch_page(&query, limit, jobs);
 }
 
-int pg_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs)
+int pg_oldest_large(struct store *store, enum job_phase phase, int64_t until, size_t limit,
+                    struct job_list *jobs)
 {
     QUERY(query, store,
           PAGE(SELECT_JOBS "WHERE phase > 4 AND length(args) + length(env) + length(input) >= 1024 AND "
-                           "due_at <= $3::bigint ORDER BY due_at, id",
+                           "phase = $3::bigint AND due_at <= $4::bigint ORDER BY due_at, id",
                "FOR UPDATE SKIP LOCKED"));
 
     bind_page(&query, limit);
+    bind_int(&query, phase);
     bind_int(&query, until);
     return fetch_page(&query, limit, jobs);
 }

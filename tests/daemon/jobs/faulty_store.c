@@ -117,9 +117,10 @@ static int faulty_due(struct store *store, enum job_phase phase, int64_t until, 
     return FORWARD(due, phase, until, limit, jobs);
 }
 
-static int faulty_oldest_large(struct store *store, int64_t until, size_t limit, struct job_list *jobs)
+static int faulty_oldest_large(struct store *store, enum job_phase phase, int64_t until, size_t limit,
+                               struct job_list *jobs)
 {
-    return FORWARD(oldest_large, until, limit, jobs);
+    return FORWARD(oldest_large, phase, until, limit, jobs);
 }
 
 static int faulty_orphans(struct store *store, int64_t self, struct job_list *jobs)

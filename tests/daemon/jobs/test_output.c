@@ -256,19 +256,21 @@ static void test_oldest_large_jobs_go_once_finished_ones_hold_too_much(void **st
     rig_configure();
 
     int64_t small = SUBMIT(), queued = submit_10_kib((struct job_spec){.delay_ns = NS_PER_DAY});
-    int64_t retried = submit_10_kib((struct job_spec){0}), large[4];
+    int64_t retried = submit_10_kib((struct job_spec){0}), large[5];
+    const int exit_codes[ARRAY_SIZE(large)] = {1, 0, 1, 1, 0};
 
     END(small);
     END(retried, .exit_code = 1);
     ASK(jobs_retry, IDS(retried));
     for (size_t i = 0; i < ARRAY_SIZE(large); i++) {
         large[i] = submit_10_kib((struct job_spec){0});
-        END(large[i], .exit_code = (int)i % 2);
+        END(large[i], .exit_code = exit_codes[i]);
     }
-    RIG_UNTIL(rig_view().counts.phase[PHASE_FAILED] <= 1);
+    RIG_UNTIL(rig_view().counts.phase[PHASE_RUNNING] == 1);
+    RIG_UNTIL(rig_view().counts.phase[PHASE_FAILED] + rig_view().counts.phase[PHASE_SUCCEEDED] <= 3);
     rig_advance(NS_PER_HOUR);
     rig_configure();
-    assert_false(is_stored(large[0]) || is_stored(large[1]));
+    assert_false(is_stored(large[0]) || is_stored(large[1]) || is_stored(large[4]));
     assert_true(is_stored(large[2]) && is_stored(large[3]));
     assert_true(is_stored(small) && is_stored(queued) && is_stored(retried));
 }
