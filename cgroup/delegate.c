@@ -23,8 +23,10 @@
 #include "cgroup/stats.h"
 
 #define OWN_LEAF "supervisor"
-#define PERIOD_US 100000
-#define LEAST_QUOTA_US 1000
+#define DEFAULT_PERIOD_US 100000
+/* The kernel's bounds. The least is that of both a quota and a period. */
+#define LEAST_US 1000
+#define LONGEST_PERIOD_US 1000000
 
 struct cgroup_tree {
     struct cgroup_place place;
@@ -37,6 +39,7 @@ struct cgroup_child {
     struct cgroup_tree *tree;
     struct cgroup_child *next_dying;
     struct cgroup_caps caps;
+    bool has_children;
     int fd;
     char dir[CGROUP_PATH_MAX + NAME_MAX + 1];
 };
@@ -89,15 +92,19 @@ static int set_value(struct cgroup_child *child, const char *controller, const c
              : 0;
 }
 
-static int set_cpus(struct cgroup_child *child, double cpus, struct error *error)
+static int set_cpus(struct cgroup_child *child, double cpus, int64_t period_ns, struct error *error)
 {
+    double period_us = period_ns ? (double)period_ns / NS_PER_US : DEFAULT_PERIOD_US;
     char value[64] = "max";
 
     if (!child->tree->cpu)
         return error_set(error, -ENOTSUP, "the cpu controller is not delegated to %s",
                          child->tree->place.dir);
-    if (cpus > 0)
-        snprintf(value, sizeof value, "%.0f %d", MAX(cpus * PERIOD_US, LEAST_QUOTA_US), PERIOD_US);
+    if (cpus > 0) {
+        /* A small share needs a longer period, or the least quota would exceed it. */
+        period_us = MIN(MAX(period_us, LEAST_US / MIN(cpus, 1)), LONGEST_PERIOD_US);
+        snprintf(value, sizeof value, "%.0f %.0f", MAX(cpus * period_us, LEAST_US), period_us);
+    }
     return set_value(child, "cpu", "cpu.max", value, error);
 }
 
@@ -121,10 +128,12 @@ static int set_memory(struct cgroup_child *child, uint64_t bytes, struct error *
 
 int cgroup_child_set_caps(struct cgroup_child *child, const struct cgroup_caps *caps, struct error *error)
 {
-    int r = caps->cpus == child->caps.cpus ? 0 : set_cpus(child, caps->cpus, error);
+    bool same = caps->cpus == child->caps.cpus && caps->period_ns == child->caps.period_ns;
+    int r = same ? 0 : set_cpus(child, caps->cpus, caps->period_ns, error);
     if (r < 0)
         return r;
     child->caps.cpus = caps->cpus;
+    child->caps.period_ns = caps->period_ns;
 
     r = caps->memory == child->caps.memory ? 0 : set_memory(child, caps->memory, error);
     child->caps.memory = r < 0 ? UINT64_MAX : caps->memory; /* half-written: the next call must write again */
@@ -222,29 +231,29 @@ void cgroup_child_free(struct cgroup_child *child)
     remove_empty_children(child->tree);
 }
 
-static struct cgroup_child *child_new(struct cgroup_tree *tree, const char *name)
+static struct cgroup_child *child_new(struct cgroup_tree *tree, const char *parent_dir, const char *name)
 {
     struct cgroup_child *child = calloc(1, sizeof *child);
 
     if (child) {
         child->tree = tree;
         child->fd = -1;
-        snprintf(child->dir, sizeof child->dir, "%s/%s", tree->place.dir, name);
+        snprintf(child->dir, sizeof child->dir, "%s/%s", parent_dir, name);
     }
     return child;
 }
 
-int cgroup_child_create(struct cgroup_tree *tree, const char *kind, const struct cgroup_caps *caps,
-                        struct cgroup_child **ret_child, struct error *error)
+static int create_in(struct cgroup_tree *tree, const char *parent_dir, const char *kind,
+                     const struct cgroup_caps *caps, struct cgroup_child **ret_child, struct error *error)
 {
     char name[NAME_MAX + 1];
 
     snprintf(name, sizeof name, "%s-%" PRIu64, kind, ++tree->created);
-    AUTO_FREE struct cgroup_child *child = child_new(tree, name);
+    AUTO_FREE struct cgroup_child *child = child_new(tree, parent_dir, name);
     if (!child)
         return error_set(error, -ENOMEM, "out of memory");
     if (mkdir(child->dir, 0755) < 0)
-        return errno == EEXIST ? cgroup_child_create(tree, kind, caps, ret_child, error)
+        return errno == EEXIST ? create_in(tree, parent_dir, kind, caps, ret_child, error)
                                : error_set(error, -errno, "could not create %s: %m", child->dir);
 
     child->fd = open(child->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -257,6 +266,27 @@ int cgroup_child_create(struct cgroup_tree *tree, const char *kind, const struct
     return r;
 }
 
+int cgroup_child_create(struct cgroup_tree *tree, const char *kind, const struct cgroup_caps *caps,
+                        struct cgroup_child **ret_child, struct error *error)
+{
+    return create_in(tree, tree->place.dir, kind, caps, ret_child, error);
+}
+
+int cgroup_child_create_within(struct cgroup_child *parent, const char *kind, const struct cgroup_caps *caps,
+                               struct cgroup_child **ret_child, struct error *error)
+{
+    struct cgroup_tree *tree = parent->tree;
+
+    if (!parent->has_children) {
+        const char *controllers = !tree->cpu ? "+memory" : tree->memory ? "+cpu +memory" : "+cpu";
+        int r = write_file(parent->dir, "cgroup.subtree_control", controllers);
+        if (r < 0)
+            return error_set(error, r, "could not enable controllers in %s: %s", parent->dir, strerror(-r));
+        parent->has_children = true;
+    }
+    return create_in(tree, parent->dir, kind, caps, ret_child, error);
+}
+
 /* Only names that cgroup_child_create() could have made: systemd has its own ".control" in here. */
 static void remove_leftovers(struct cgroup_tree *tree)
 {
@@ -267,7 +297,7 @@ static void remove_leftovers(struct cgroup_tree *tree)
     for (const struct dirent *entry; (entry = readdir(dir));) {
         const char *dash = strrchr(entry->d_name, '-');
         if (entry->d_type == DT_DIR && dash && dash[1] && !dash[1 + strspn(dash + 1, "0123456789")])
-            cgroup_child_free(child_new(tree, entry->d_name));
+            cgroup_child_free(child_new(tree, tree->place.dir, entry->d_name));
     }
     closedir(dir);
 }

@@ -1,7 +1,7 @@
 /* delegate.h: child groups for the worker and for commands, where our cgroup has been delegated to us.
  *
  *   SERVICE/supervisor    this process, and whatever it starts until that is attached elsewhere
- *   SERVICE/NAME          one cgroup_child each
+ *   SERVICE/NAME          one cgroup_child each, which holds either processes or more of them
  *
  * libcgroup is not thread-safe: make every call from one thread.
  */
@@ -19,7 +19,8 @@ struct cgroup_child;
 /* Zero means no limit. */
 struct cgroup_caps {
     double cpus;
-    uint64_t memory; /* swap is then forbidden, and running out kills the whole child */
+    uint64_t memory;   /* swap is then forbidden, and running out kills the whole child */
+    int64_t period_ns; /* over which `cpus` is enforced; 0: the kernel's default */
 };
 
 /* Totals since the child was created. */
@@ -43,6 +44,10 @@ bool cgroup_tree_limits_memory(const struct cgroup_tree *tree);
 /* Creates the group "KIND-N", for a fresh N. Fails with -ENOTSUP if a cap's controller is not available. */
 int cgroup_child_create(struct cgroup_tree *tree, const char *kind, const struct cgroup_caps *caps,
                         struct cgroup_child **ret_child, struct error *error);
+
+/* The same inside `parent`, whose caps then bind all its children together. It may hold no process itself. */
+int cgroup_child_create_within(struct cgroup_child *parent, const char *kind, const struct cgroup_caps *caps,
+                               struct cgroup_child **ret_child, struct error *error);
 
 /* Writes only what changed, so a child can cheaply serve one job after another. */
 int cgroup_child_set_caps(struct cgroup_child *child, const struct cgroup_caps *caps, struct error *error);

@@ -167,5 +167,9 @@ struct executor_budget plan_budget(const struct config *config, const struct cgr
     if (procs)
         budget.cpus = throttles ? MIN(limits->cpus, procs) : procs;
     budget.pace = config->pacing && throttles && budget.procs >= limits->cpus;
+    if (throttles) {
+        budget.quota = limits->cpu_quota;
+        budget.period_ns = limits->cpu_period_ns;
+    }
     return budget;
 }

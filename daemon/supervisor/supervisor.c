@@ -53,7 +53,8 @@ void supervisor_update_budget(struct supervisor *supervisor)
     struct executor_budget budget = current_budget(supervisor);
     const struct executor_budget *old = &supervisor->budget;
 
-    if (budget.cpus == old->cpus && budget.procs == old->procs && budget.pace == old->pace)
+    if (budget.cpus == old->cpus && budget.procs == old->procs && budget.pace == old->pace &&
+        budget.quota == old->quota && budget.period_ns == old->period_ns)
         return;
     supervisor->budget = budget;
     executor_set_budget(supervisor->executor, &budget);

@@ -228,7 +228,9 @@ static int confine(struct child *child, struct error *error)
     if (!tree)
         return 0;
 
-    int r = cgroup_child_create(tree, child->kind->name, &child->caps, &child->group, error);
+    int r = child->kind->runs_commands
+                ? fence_create_group(child, error)
+                : cgroup_child_create(tree, child->kind->name, &child->caps, &child->group, error);
     return r < 0 ? r : cgroup_child_attach(child->group, child->pid, error);
 }
 

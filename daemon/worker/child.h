@@ -19,8 +19,9 @@ struct child;
 enum { CHILD_START_LATER = 1 };
 
 struct child_kind {
-    const char *name; /* the program is lib/gmpd/gmpd-NAME */
-    bool tidy;        /* exit code 0 means that it left no process behind */
+    const char *name;   /* the program is lib/gmpd/gmpd-NAME */
+    bool tidy;          /* exit code 0 means that it left no process behind */
+    bool runs_commands; /* so its cgroup is inside the fence */
     /* Calls child_spawn(). */
     int (*start)(struct child *child, struct error *error);
     /* Any message that is not about an execution. False if it makes no sense. */

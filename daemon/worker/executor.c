@@ -17,6 +17,7 @@ static void on_end_of_turn(struct ev_loop *loop, ev_idle *watcher, int events)
 
     (void)loop, (void)events;
     workers_rebalance(executor);
+    fence_adjust(executor);
     /* A flush can end its own child, but no other. */
     for (struct child *child = LIST_FIRST(&executor->children), *next; child; child = next) {
         next = LIST_NEXT(child, sibling);
@@ -58,6 +59,7 @@ void executor_free(struct executor *executor)
         child_kill_now(child);
         child_destroy(child);
     }
+    fence_close(executor);
     ev_clear_pending(executor->loop, &executor->end_of_turn);
     lock_release(executor->options.lock_fd);
     plugin_set_unref(executor->plugins);

@@ -33,9 +33,11 @@ struct executor_settings {
 };
 
 struct executor_budget {
-    double cpus; /* for workers and commands together: the quota, or else the number of CPUs */
-    int procs;   /* P, for a worker that has all of it */
-    bool pace;   /* hold plugin jobs just under their part of `cpus` */
+    double cpus;       /* for workers and commands together: the quota, or else the number of CPUs */
+    int procs;         /* P, for a worker that has all of it */
+    bool pace;         /* hold plugin jobs just under their part of `cpus` */
+    double quota;      /* past which the kernel throttles the whole service; 0 if it cannot */
+    int64_t period_ns; /* of that quota */
 };
 
 struct executor_options {

@@ -199,7 +199,7 @@ static void destroy(struct child *child)
     free(runner);
 }
 
-static const struct child_kind runner_kind = {"runner", true,    start, received,
+static const struct child_kind runner_kind = {"runner", true,    true,  start,  received,
                                               released, overdue, ended, destroy};
 
 static struct runner *take_idle(struct executor *executor, const struct cgroup_caps *caps)

@@ -7,6 +7,21 @@
 struct worker;
 struct runner;
 
+/* The most that was asked of the quota in one interval. */
+struct demand {
+    double command_cpus;
+    bool plugin_jobs;
+};
+
+struct fence {
+    struct cgroup_child *group; /* NULL until the first command */
+    struct demand current, previous;
+    double supervisor_cpus; /* its recent use, within budget_slack() */
+    ev_timer interval;
+    int64_t began_at, supervisor_cpu_ns; /* the clocks as the current interval began */
+    bool failing;                        /* which has been logged */
+};
+
 struct executor {
     struct ev_loop *loop;
     struct executor_options options;
@@ -28,6 +43,7 @@ struct executor {
     void *loaded_context;
 
     LIST_HEAD(, runner) idle_runners;
+    struct fence fence;
 
     bool stopping;
     void (*stopped)(void *context);
@@ -53,6 +69,16 @@ void workers_rebalance(struct executor *executor);
 /* A runner set up for the command, or NULL without memory. Sets spec->cpus to the share that it gets. */
 struct child *runners_choose(struct executor *executor, struct execution_spec *spec);
 
+/* ---- fence.c ---- */
+
+/* Gives a runner its cgroup. */
+int fence_create_group(struct child *child, struct error *error);
+
+/* Has the limit on all commands together follow the budget and what runs. */
+void fence_adjust(struct executor *executor);
+
+void fence_close(struct executor *executor);
+
 /* ---- lock.c ---- */
 
 /* Records an orderly exit and closes `fd`, which may be -1. */
@@ -62,3 +88,12 @@ int lock_release(int fd);
 
 /* What a command that asks for `cpus` (or for nothing: 0) gets. */
 double budget_command_share(const struct executor *executor, double cpus);
+
+/* What all commands together may use, so that the kernel does not throttle the service; 0 for no limit. */
+double budget_for_commands(const struct executor_budget *budget, const struct demand *demand,
+                           double supervisor_cpus);
+
+/* How far an estimate may be off, in CPUs, with the margin under the quota still enough. */
+double budget_slack(const struct executor_budget *budget);
+
+size_t budget_busy_workers(const struct executor *executor);

@@ -251,7 +251,7 @@ static void ended(struct child *child, const char *cause)
     }
 }
 
-static const struct child_kind worker_kind = {"worker", false,   start, received,
+static const struct child_kind worker_kind = {"worker", false,   false, start,  received,
                                               released, overdue, ended, destroy};
 
 struct child *workers_choose(struct executor *executor, bool apart)

@@ -89,7 +89,7 @@ static void test_opening_enters_a_leaf_and_clears_only_our_leftovers(void **stat
 
 static void test_caps_are_set_and_lifted(void **state)
 {
-    struct cgroup_child *child = create((struct cgroup_caps){1.5, 64 * MIB});
+    struct cgroup_child *child = create((struct cgroup_caps){.cpus = 1.5, .memory = 64 * MIB});
 
     (void)state;
     assert_string_equal(value_of(child, "cpu.max"), "150000 100000\n");

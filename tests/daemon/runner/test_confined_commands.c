@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int open_tree(void **state)
@@ -40,6 +41,43 @@ static void test_each_command_gets_its_own_limits(void **state)
     assert_string_equal(limit_seen(*state, (struct execution_spec){.memory = 64 * MIB}, "memory.max"),
                         "67108864\n");
     assert_string_equal(limit_seen(*state, (struct execution_spec){0}, "memory.max"), "max\n");
+}
+
+/* The limit on the running command and its neighbours together, in thousandths of a CPU; 0 for none. */
+static long shared_limit(struct trial *command)
+{
+    const char *limit =
+        test_shell("cat /sys/fs/cgroup$(cut -d: -f3 /proc/%d/cgroup)/../cpu.max", trial_pid(command)).out;
+    char *period;
+    long quota = strtol(limit, &period, 10);
+
+    return quota ? quota * 1000 / strtol(period, NULL, 10) : 0;
+}
+
+static void set_quota(struct rig *rig, double quota)
+{
+    executor_set_budget(rig->executor,
+                        &(struct executor_budget){.cpus = quota > 0 ? quota : 2,
+                                                  .procs = 2,
+                                                  .pace = quota > 0,
+                                                  .quota = quota,
+                                                  .period_ns = quota > 0 ? 100 * NS_PER_MS : 0});
+    rig_turn();
+}
+
+static void test_commands_together_stay_under_the_quota_as_it_changes(void **state)
+{
+    struct rig *rig = *state;
+    struct trial *command = rig_start(rig, "exec", "sh", "-c", "echo $$; sleep 1000");
+
+    assert_int_equal(shared_limit(command), 0);
+    set_quota(rig, 0.3);
+    assert_in_range(shared_limit(command), 50, 222);
+    set_quota(rig, 2);
+    assert_in_range(shared_limit(command), 450, 1820);
+    assert_string_equal(limit_seen(rig, (struct execution_spec){.cpus = 0.5}, "cpu.max"), "50000 100000\n");
+    set_quota(rig, 0);
+    assert_int_equal(shared_limit(command), 0);
 }
 
 static void test_a_command_past_its_memory_fails_alone(void **state)
@@ -98,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(test_each_command_gets_its_own_limits),
+        rig_test(test_commands_together_stay_under_the_quota_as_it_changes),
         rig_test(test_a_command_past_its_memory_fails_alone),
         rig_test(test_a_command_is_not_blamed_for_the_memory_of_an_earlier_one),
         rig_test(test_a_command_that_stops_its_runner_is_still_killed),

@@ -178,6 +178,72 @@ check_command_gets_its_cpus_and_reports_usage() {
     job_is "$id" '.cpu_time > 0 and .peak_memory > 0'
 }
 
+# cpu_stat FIELD: of the whole service.
+cpu_stat() {
+    awk -v field="$1" '$1 == field { print $2 }' /sys/fs/cgroup/system.slice/gmpd.service/cpu.stat
+}
+
+# is_busy_and_unthrottled PERCENT PERIOD_MS: for 3 s, the service uses at least half of that quota and is throttled in
+# at most a fifth of its periods. A guest charges the time that its host kept it waiting to whatever ran, so only some
+# stretches are this clean. Without a margin none is.
+is_busy_and_unthrottled() {
+    local periods throttled used
+    throttled=$(cpu_stat nr_throttled) periods=$(cpu_stat nr_periods) used=$(cpu_stat usage_usec)
+    sleep 3
+    used=$(($(cpu_stat usage_usec) - used)) periods=$(($(cpu_stat nr_periods) - periods))
+    throttled=$(($(cpu_stat nr_throttled) - throttled))
+    echo "throttled in $throttled of $periods periods, using $used us"
+    ((periods >= 5 && throttled * 5 <= periods && used >= periods * $1 * $2 * 5))
+}
+
+# set_quota PERCENT PERIOD_MS
+set_quota() {
+    systemctl set-property --runtime gmpd.service "CPUQuota=$1%" "CPUQuotaPeriodSec=$2ms"
+    eventually status_is ".cpu_quota == $1 / 100"
+}
+
+# commands_are_held_to MOST_US PERIOD_US
+commands_are_held_to() {
+    local quota period
+    read -r quota period < <(cat /sys/fs/cgroup/system.slice/gmpd.service/commands-*/cpu.max)
+    echo "$quota $period"
+    [[ $quota != max ]] && ((quota * $2 <= $1 * period && period < 2 * $2))
+}
+
+# On one CPU, because the emulator runs one at a time and the others would be charged for waiting.
+start_hog() {
+    gmpctl submit --batch hogs "$@" exec taskset -c 0 sh -c 'yes >/dev/null'
+}
+
+end_hogs() {
+    gmpctl cancel --batch hogs
+    eventually status_is '.running_here == 0'
+}
+
+# Periods of 500 ms make the margin longer than the host's stalls.
+check_commands_that_fill_the_quota_do_not_throttle_the_service() {
+    trap 'systemctl set-property --runtime gmpd.service CPUQuota= CPUQuotaPeriodSec=
+        end_hogs; rm -f /var/lib/gmpd/endless' EXIT
+    set_quota 30 100
+    start_hog
+    eventually commands_are_held_to 2220 10000
+    set_quota 30 500
+    eventually is_busy_and_unthrottled 30 500
+    end_hogs
+
+    set_quota 90 500
+    for _ in 1 2 3; do start_hog --cpus 0.3; done
+    eventually status_is '.running_here == 3'
+    set_quota 60 500
+    eventually is_busy_and_unthrottled 60 500
+
+    truncate -s 1T /var/lib/gmpd/endless
+    gmpctl submit --batch hogs sha256 /var/lib/gmpd/endless
+    eventually commands_are_held_to 17700 50000
+    eventually is_busy_and_unthrottled 60 500
+    status_is '.running_here == 4'
+}
+
 check_cancel_kills_every_descendant() {
     id=$(gmpctl submit exec sh -c 'setsid -f sleep 4321; exec sleep 1234')
     eventually pgrep -fx 'sleep 4321'
