@@ -1,9 +1,9 @@
 /* claim.c: choosing the jobs to start, and recording their start. Runs on the store's thread.
  *
  * The next job is the one of highest priority; among equals, that of the queue with the fewest running for
- * its weight; within a queue, the oldest. If it does not fit, nothing that needs the same resource may
- * pass it, or a large job would wait for ever. A lane is read only once it comes first, and only its head, so
- * the cost does not depend on the backlog.
+ * its weight, or else whose turn it is by rota.h; within a queue, the oldest. If it does not fit, nothing
+ * that needs the same resource may pass it, or a large job would wait for ever. A lane is read only once it
+ * comes first, and only its head, so the cost does not depend on the backlog.
  */
 #include "daemon/jobs/round.h"
 
@@ -29,6 +29,8 @@ struct claim_queue {
     char key[STORE_NAME_SIZE + 8];
     int64_t running;
     int64_t claimed_ahead; /* of those, in this round */
+    double place;          /* in the rota, as of the start of its turn */
+    int64_t in_turn;       /* jobs claimed since then */
     int64_t interval_ns;   /* between starts, or 0 */
     int64_t next_start_at; /* under its rate */
     bool started_any;
@@ -38,6 +40,7 @@ struct claim_queue {
 struct rank {
     int32_t priority;
     int64_t turns; /* that its queue has had */
+    double place;
     int64_t id;
 };
 
@@ -77,6 +80,11 @@ static bool is_limited(const struct queue_settings *settings)
     return settings->concurrency > 0 || settings->rate > 0;
 }
 
+static int64_t weight_of(const struct claim_queue *queue)
+{
+    return queue->settings->weight ? queue->settings->weight : DEFAULT_WEIGHT;
+}
+
 /* A limit holds for all daemons together, so they take turns at a limited queue. */
 static int open_queue(struct claim *claim, struct claim_queue *queue, struct store_queue *stored)
 {
@@ -84,6 +92,7 @@ static int open_queue(struct claim *claim, struct claim_queue *queue, struct sto
 
     queue->stored = stored;
     queue->settings = policy_queue(claim->round->policy, stored->name);
+    queue->place = rota_place(&claim->round->rota, stored->name, weight_of(queue));
     if (is_limited(queue->settings)) {
         snprintf(queue->key, sizeof(queue->key), "queue/%s", stored->name);
         TRY(STORE(ledger, lock_value, queue->key, &queue->next_start_at));
@@ -195,11 +204,6 @@ static struct job *head_of(const struct claim_lane *lane)
     return lane->page.items[lane->next];
 }
 
-static int64_t weight_of(const struct claim_queue *queue)
-{
-    return queue->settings->weight ? queue->settings->weight : DEFAULT_WEIGHT;
-}
-
 /* No more queues can run jobs at once than there are slots. Where more are waiting, claiming ahead serves
  * that many, each with a run of jobs. One job of every queue would touch pages all over the store. */
 static void choose_turn(struct claim *claim)
@@ -221,8 +225,8 @@ static struct rank rank_of(const struct claim *claim, const struct claim_lane *l
     int64_t turns = queue->running - queue->claimed_ahead + queue->claimed_ahead / claim->turn;
 
     if (lane->next == lane->page.count)
-        return (struct rank){lane->lane->head_priority, turns, lane->lane->head_id};
-    return (struct rank){head_of(lane)->spec.priority, turns, head_of(lane)->id};
+        return (struct rank){lane->lane->head_priority, turns, queue->place, lane->lane->head_id};
+    return (struct rank){head_of(lane)->spec.priority, turns, queue->place, head_of(lane)->id};
 }
 
 static bool goes_before(const struct claim_lane *a, const struct claim_lane *b)
@@ -231,7 +235,9 @@ static bool goes_before(const struct claim_lane *a, const struct claim_lane *b)
 
     if (a->rank.priority != b->rank.priority)
         return a->rank.priority > b->rank.priority;
-    return a_share != b_share ? a_share < b_share : a->rank.id < b->rank.id;
+    if (a_share != b_share)
+        return a_share < b_share;
+    return a->rank.place != b->rank.place ? a->rank.place < b->rank.place : a->rank.id < b->rank.id;
 }
 
 static void sift_down(struct claim *claim, size_t at)
@@ -319,6 +325,12 @@ static int take(struct claim *claim, struct claim_lane *lane)
     return 0;
 }
 
+static void end_turn(struct claim *claim, struct claim_queue *queue)
+{
+    queue->place = rota_move_back(&claim->round->rota, queue->place, queue->in_turn, weight_of(queue));
+    queue->in_turn = 0;
+}
+
 static void close_competing_lanes(struct claim *claim, enum admission refusal)
 {
     for (struct claim_lane *lane = claim->lanes; lane < claim->lanes + claim->lane_count; lane++) {
@@ -350,8 +362,20 @@ static int take_while_room(struct claim *claim)
         claim->room.ahead[lane->kind] -= admission != ADMITTED;
         lane->queue->claimed_ahead += admission != ADMITTED;
         TRY(take(claim, lane));
+        lane->queue->in_turn++;
+        if (admission == ADMITTED || lane->queue->claimed_ahead % claim->turn == 0)
+            end_turn(claim, lane->queue);
     }
     return save_claimed(claim);
+}
+
+static int close_queue(struct claim *claim, struct claim_queue *queue)
+{
+    end_turn(claim, queue);
+    rota_add(&claim->round->rota, queue->stored->name, queue->place);
+    if (!queue->started_any || queue->interval_ns == 0)
+        return 0;
+    return STORE(&claim->round->ledger, set_value, queue->key, queue->next_start_at);
 }
 
 int claim_jobs(struct round *round)
@@ -364,8 +388,9 @@ int claim_jobs(struct round *round)
     choose_turn(&claim);
     order_lanes(&claim);
     TRY(take_while_room(&claim));
+    rota_clear(&round->rota);
     for (size_t i = 0; i < ITEM_COUNT(round->survey.queues, struct store_queue); i++)
-        if (claim.queues[i].started_any && claim.queues[i].interval_ns > 0)
-            TRY(STORE(&round->ledger, set_value, claim.queues[i].key, claim.queues[i].next_start_at));
+        if (claim.queues[i].stored)
+            TRY(close_queue(&claim, &claim.queues[i]));
     return 0;
 }

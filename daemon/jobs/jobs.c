@@ -124,6 +124,7 @@ void jobs_free(struct jobs *jobs)
     round_clear_results(&jobs->round);
     store_output_free(&jobs->round.output);
     buffer_free(&jobs->round.self.types);
+    rota_clear(&jobs->round.rota);
     policy_drop(jobs->round.policy);
     store_output_free(&jobs->output);
     store_survey_free(&jobs->survey);

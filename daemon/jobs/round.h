@@ -10,6 +10,7 @@
 #include "daemon/jobs/admission.h"
 #include "daemon/jobs/call.h"
 #include "daemon/jobs/policy.h"
+#include "daemon/jobs/rota.h"
 
 /* A start of a job that has ended, on its way to the store. */
 struct ending {
@@ -46,6 +47,8 @@ struct round {
     bool heartbeat;
     struct store_node self; /* on a shared store */
     int64_t lease_ns;
+
+    struct rota rota; /* kept from round to round */
 
     /* Results. All but the first three are empty unless the transaction was committed. */
     int code;

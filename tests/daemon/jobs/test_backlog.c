@@ -118,7 +118,7 @@ static void test_default_queue_is_listed_without_reading_all_of_it_or_where_it_w
     assert_default_queue_begins_at(first + 19999, true);
 }
 
-/* With one slot, the end of a job starts the oldest of all. */
+/* With one slot, the end of a job starts one other. */
 static long cost_of_a_job_among_queues(int first, int last)
 {
     for (int queue = first; queue <= last; queue++)
@@ -127,7 +127,7 @@ static long cost_of_a_job_among_queues(int first, int last)
     long before = steps;
     int64_t id = rig->executor.running[0]->id;
     END(id);
-    rig_execution(id + 1);
+    RIG_UNTIL(rig->executor.running_count == 1 && rig->executor.running[0]->id != id);
     ASK(jobs_count, ALL_JOBS);
     return steps - before;
 }

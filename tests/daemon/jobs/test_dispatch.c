@@ -76,6 +76,64 @@ static void test_queues_share_the_slots_by_weight_whatever_their_backlog(void **
     assert_int_equal(rig_execution(keen)->weight, 300);
 }
 
+/* Ends the job that has run longest, `count` times. Returns how many of those were among the 100 from
+ * `first`. */
+static int count_turns(int64_t first, int count)
+{
+    int turns = 0;
+
+    while (count-- > 0) {
+        int64_t id = rig->executor.running[0]->id;
+
+        turns += id >= first && id < first + 100;
+        END(id);
+    }
+    return turns;
+}
+
+static void test_queues_take_turns_by_weight_at_one_slot(void **state)
+{
+    static const struct queue_settings queues[] = {{"bulk", .weight = 100}, {"keen", .weight = 300}};
+
+    (void)state;
+    set_limits(1, queues, 2);
+    rig_submit_many((struct job_spec){.queue = "bulk", .at_most_once = true}, 100);
+    assert_int_equal(count_turns(0, 10), 10);
+
+    int64_t keen = rig_submit_many((struct job_spec){.queue = "keen", .at_most_once = true}, 100);
+    assert_in_range(count_turns(keen, 41), 29, 31);
+}
+
+static void test_new_queue_does_not_wait_for_the_backlogs_of_those_that_fill_the_slots(void **state)
+{
+    (void)state;
+    set_limits(2, NULL, 0);
+    rig_submit_many((struct job_spec){.queue = "a", .at_most_once = true}, 100);
+    rig_submit_many((struct job_spec){.queue = "b", .at_most_once = true}, 100);
+    count_turns(0, 10);
+
+    int64_t late = rig_submit_many((struct job_spec){.queue = "c", .at_most_once = true}, 100);
+    assert_in_range(count_turns(late, 32), 9, 11);
+}
+
+static void test_stream_of_new_queues_starves_no_backlog(void **state)
+{
+    int turns = 0;
+
+    (void)state;
+    set_limits(1, NULL, 0);
+
+    int64_t old = rig_submit_many((struct job_spec){.queue = "old", .at_most_once = true}, 100);
+    for (int i = 0; i < 20; i++) {
+        char name[16];
+
+        snprintf(name, sizeof name, "new-%d", i);
+        rig_submit((struct job_spec){.queue = name, .at_most_once = true});
+        turns += count_turns(old, 1);
+    }
+    assert_in_range(turns, 4, 11);
+}
+
 static void test_queue_at_its_concurrency_holds_up_no_other(void **state)
 {
     static const struct queue_settings queue = {"narrow", .concurrency = 2};
@@ -346,6 +404,9 @@ int main(void)
         rig_test(test_age_of_a_queue_is_that_of_its_oldest_job_of_any_priority),
         rig_test(test_default_bound_follows_the_quota),
         rig_test(test_queues_share_the_slots_by_weight_whatever_their_backlog),
+        rig_test(test_queues_take_turns_by_weight_at_one_slot),
+        rig_test(test_new_queue_does_not_wait_for_the_backlogs_of_those_that_fill_the_slots),
+        rig_test(test_stream_of_new_queues_starves_no_backlog),
         rig_test(test_queue_at_its_concurrency_holds_up_no_other),
         rig_test(test_rate_holds_across_a_restart),
         rig_test(test_rate_spaces_starts_without_any_other_event),
