@@ -11,6 +11,8 @@
 #include "base/units.h"
 #include "systemd/log.h"
 
+#include <sys/param.h>
+
 enum {
     CROWDED_BYTES = 8 << 20,
     FULL_BYTES = 64 << 20,
@@ -76,15 +78,19 @@ size_t control_room(struct control_request *request)
     return 0;
 }
 
+/* None while a far larger one still has time to read, or many small ones would be closed in its place. */
 static struct client *find_largest_overdue(const struct control *control)
 {
     struct client *client, *largest = NULL;
+    size_t most = 0;
 
-    TAILQ_FOREACH (client, &control->clients, link)
+    TAILQ_FOREACH (client, &control->clients, link) {
+        most = MAX(most, client->unsent);
         if (client->unsent > (largest ? largest->unsent : 0) &&
             ev_now(control->loop) - client->unsent_since >= PATIENCE_SECONDS)
             largest = client;
-    return largest;
+    }
+    return largest && largest->unsent >= most / 4 ? largest : NULL;
 }
 
 static void on_shedding(struct ev_loop *loop, ev_timer *timer, int events)

@@ -87,6 +87,27 @@ static void test_stalled_readers_of_large_replies_make_way(void **state)
         peer_close(&peers[i]);
 }
 
+static void test_readers_that_hold_little_are_not_closed_for_those_that_hold_much(void **state)
+{
+    enum { CROWD = 40, MODEST = 4 };
+    AUTO_PEER struct peer submitter = peer_connect(((struct test_daemon *)*state)->socket, NULL);
+    const char *expected = test_shell("seq 100000").out;
+    struct peer greedy[READERS], modest[MODEST];
+
+    assert_succeeded(
+        peer_call(&submitter, test_format("{'command':'submit','type':'noop','args':['%1000000s']}", "")));
+    gmpctl_ok(*state, "wait", gmpctl_ok(*state, "submit", "exec", "seq", "100000"));
+    stall(*state, greedy, CROWD, "{'command':'show','id':1}");
+    stall(*state, modest, MODEST, "{'command':'logs','id':2}");
+    stall(*state, greedy + CROWD, READERS - CROWD, "{'command':'show','id':1}");
+    for (size_t i = 0; i < MODEST; i++) {
+        assert_output_is(&modest[i], expected);
+        peer_close(&modest[i]);
+    }
+    for (size_t i = 0; i < READERS; i++)
+        peer_close(&greedy[i]);
+}
+
 static const char *submit_in(const char *directory)
 {
     return test_format("{'command':'submit','type':'noop','cwd':'%s'}", directory);
@@ -158,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         daemon_test(test_stalled_log_readers_hold_little_and_lose_nothing),
         daemon_test(test_stalled_readers_of_large_replies_make_way),
+        daemon_test(test_readers_that_hold_little_are_not_closed_for_those_that_hold_much),
         daemon_test(test_unusable_directory_is_refused_in_its_turn),
         stopped_daemon_test(test_directory_that_never_answers_holds_up_only_its_client),
     };
