@@ -14,7 +14,9 @@
 
 #include <math.h>
 
-enum { PERIODS_IN_ONE = 10 };
+/* Of the service's period. That is usually 12 ms, three of the kernel's ticks: a period that ends between
+ * ticks stops a command which is just within the limit. */
+enum { PERIOD_PERCENT = 12 };
 
 static const double INTERVAL_SECONDS = 0.25;
 
@@ -85,7 +87,7 @@ void fence_adjust(struct executor *executor)
         .plugin_jobs = fence->current.plugin_jobs || fence->previous.plugin_jobs,
     };
     struct cgroup_caps caps = {.cpus = budget_for_commands(budget, &peak, fence->supervisor_cpus),
-                               .period_ns = budget->period_ns / PERIODS_IN_ONE};
+                               .period_ns = budget->period_ns * PERIOD_PERCENT / 100};
     bool failed = cgroup_child_set_caps(fence->group, &caps, &error) < 0;
 
     if (failed && !fence->failing)
