@@ -5,8 +5,10 @@
 #include <string.h>
 
 #define SHORTEST_SAMPLE (500 * GMP_MICROSECOND)
-/* Goroutines that compute for longer than this between calls gain from every P. */
+/* Goroutines that compute for longer than this between calls gain from every P. Crowding itself spaces calls
+ * out, so the bound is wider while several Ps run. */
 #define CHATTER_SPACING (2 * GMP_MICROSECOND)
+#define CROWDED_SPACING (10 * GMP_MICROSECOND)
 
 static struct crowd crowd;
 static int64_t sampled_at;
@@ -23,8 +25,8 @@ void crowd_reset(void)
 
 static struct crowd_sample take_sample(void)
 {
-    struct crowd_sample sample = {.elapsed = sched.now - sampled_at, .most = sched.paced, .chatter = true};
-    int64_t all_busy = 0;
+    struct crowd_sample sample = {.elapsed = sched.now - sampled_at, .most = sched.paced};
+    int64_t all_busy = 0, widest_spacing = 0;
 
     FOR_EACH_P(p)
     {
@@ -36,11 +38,14 @@ static struct crowd_sample take_sample(void)
         all_busy += busy;
         sample.calls += calls;
         if (busy > sample.elapsed / 8) {
+            int64_t spacing = busy / (int64_t)(calls + 1);
+
             sample.ps++;
-            sample.chatter &= (int64_t)calls >= busy / CHATTER_SPACING;
+            widest_spacing = spacing > widest_spacing ? spacing : widest_spacing;
         }
     }
-    sample.chatter &= all_busy >= sample.elapsed / 4 * 3;
+    sample.chatter = all_busy >= sample.elapsed / 4 * 3 &&
+                     widest_spacing <= (sample.ps > 1 ? CROWDED_SPACING : CHATTER_SPACING);
     sampled_at = sched.now;
     return sample;
 }

@@ -4,17 +4,12 @@
 static const unsigned PAUSES[] = {2, 16, 64, 256};
 enum { MAX_LOSSES = sizeof PAUSES / sizeof *PAUSES - 1 };
 
-static void lose(struct crowd *crowd, int limit)
+static void end_trial(struct crowd *crowd, double rate, bool chatter)
 {
-    crowd->limit = limit;
-    crowd->losses += crowd->losses < MAX_LOSSES;
-    crowd->trying_more = !crowd->trying_more;
-}
-
-static void end_trial(struct crowd *crowd, double rate)
-{
-    if (rate <= crowd->rate) {
-        lose(crowd, crowd->limit_before);
+    if (rate <= crowd->rate || !chatter) {
+        crowd->limit = crowd->limit_before;
+        crowd->losses += crowd->losses < MAX_LOSSES;
+        crowd->trying_more = !crowd->trying_more;
         return;
     }
     crowd->rate = rate;
@@ -44,13 +39,14 @@ void crowd_update(struct crowd *crowd, const struct crowd_sample *sample)
 
     crowd->on_trial = false;
     crowd->looks = on_trial || !sample->chatter ? 0 : crowd->looks + 1;
+    if (on_trial)
+        end_trial(crowd, rate, sample->chatter);
     if (!sample->chatter) {
-        /* A limit that other work cut short has delayed that work. */
+        /* A limit that other work cut short has delayed that work, so the next needs a longer spell of
+         * chatter. */
         if (crowd->limit)
-            lose(crowd, 0);
-    } else if (on_trial) {
-        end_trial(crowd, rate);
-    } else {
+            *crowd = (struct crowd){.losses = 1};
+    } else if (!on_trial) {
         crowd->rate = crowd->looks == 1 ? rate : (crowd->rate + rate) / 2;
         if (crowd->looks >= PAUSES[crowd->losses])
             begin_trial(crowd, sample);

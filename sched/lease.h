@@ -28,16 +28,23 @@ FAST_PATH struct m *runtime_enter(void)
     return m;
 }
 
-/* The same for a call that can wait, and so may change thread. */
-FAST_PATH struct m *runtime_enter_to_wait(void)
+/* The same where the goroutine can wait, and so may change thread. */
+FAST_PATH struct m *runtime_reenter_to_wait(void)
 {
     struct m *m = arch_current_m();
 
-    if (unlikely(!m))
-        return NULL;
-    if (unlikely(runtime_mark_entry(m)))
+    if (likely(m) && unlikely(runtime_mark_entry(m)))
         m = lease_attend_or_yield(m);
-    counter_bump(&m->calls);
+    return m;
+}
+
+/* Also counts the call, as the program's progress. Waits that contention adds must not pass for that. */
+FAST_PATH struct m *runtime_enter_to_wait(void)
+{
+    struct m *m = runtime_reenter_to_wait();
+
+    if (likely(m))
+        counter_bump(&m->calls);
     return m;
 }
 

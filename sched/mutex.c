@@ -39,7 +39,7 @@ static bool holder_may_be_running(void)
 {
     const struct m *m = arch_current_m();
 
-    return !m || (load_relaxed(&sched.procs) > 1 && !load_relaxed(&m->attention));
+    return !m || (load_relaxed(&sched.parallel) && !load_relaxed(&m->attention));
 }
 
 static void accept_handover(_Atomic uint32_t *word)

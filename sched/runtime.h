@@ -298,6 +298,7 @@ struct sched {
     /* Hints for fast paths, which rarely change. */
     _Atomic bool want_wake;     /* p_wake_thief() would do something */
     _Atomic bool groups_queued; /* the heap of share.c is not empty */
+    _Atomic bool parallel;      /* more than one P serves */
     _Atomic bool running;       /* accepts goroutines */
     _Atomic int procs;
     _Atomic int procs_used; /* the most there have been */

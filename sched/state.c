@@ -28,6 +28,8 @@ void sched_unlock(void)
 
     if (load_relaxed(&sched.want_wake) != want_wake)
         store_relaxed(&sched.want_wake, want_wake);
+    if (load_relaxed(&sched.parallel) != (sched.serving > 1))
+        store_relaxed(&sched.parallel, sched.serving > 1);
     rung.count = 0;
     lock_release(&sched.lock);
     for (size_t i = 0; i < to_wake.count; i++)

@@ -63,7 +63,7 @@ int waitq_wait(const _Atomic uint32_t *word, uint32_t expected, unsigned how, in
     if (deadline_forbids_wait(deadline))
         return (how & WAIT_CANCELLABLE) && gmp_cancelled() ? -ECANCELED : -ETIMEDOUT;
 
-    struct m *m = runtime_enter_to_wait();
+    struct m *m = runtime_reenter_to_wait();
     struct bucket *bucket = bucket_of(word);
     spin_lock(&bucket->lock);
     if (load_acquire(word) != expected) {

@@ -88,6 +88,22 @@ static void test_short_spells_of_chatter_rarely_delay_other_work(void **state)
     assert_int_equal(delayed, 1);
 }
 
+static void test_trials_grow_rare_for_work_that_is_chatter_only_on_several_ps(void **state)
+{
+    struct crowd crowd = {0};
+    int trials = 0;
+
+    (void)state;
+    for (int i = 0; i < LOOKS; i++) {
+        trials += crowd.limit != 0;
+        if (crowd.limit)
+            compute(&crowd);
+        else
+            look(&crowd, 2, 2);
+    }
+    assert_in_range(trials, 1, LOOKS / 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -95,6 +111,7 @@ int main(void)
         cmocka_unit_test(test_follows_a_program_that_changes),
         cmocka_unit_test(test_other_work_lifts_the_limit_at_once),
         cmocka_unit_test(test_short_spells_of_chatter_rarely_delay_other_work),
+        cmocka_unit_test(test_trials_grow_rare_for_work_that_is_chatter_only_on_several_ps),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
