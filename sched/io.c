@@ -9,6 +9,7 @@
 #include "sched/io.h"
 
 #include "sched/blocking.h"
+#include "sched/direct.h"
 #include "sched/wait.h"
 
 #include <fcntl.h>
@@ -170,6 +171,30 @@ static ssize_t finish_short_read(struct request request, ssize_t done)
     return done;
 }
 
+/* A read at the current position reserves its range first, so that readers of one descriptor do not overlap.
+ */
+static ssize_t read_uncached(struct request *request)
+{
+    bool moves = request->offset < 0;
+    off_t size = (off_t)request->size;
+    off_t start = !moves ? request->offset : size > 0 ? lseek(request->fd, size, SEEK_CUR) - size : -1;
+
+    if (start < 0)
+        return block_on(do_read, request);
+
+    struct request placed = {.fd = request->fd, .buf = request->buf, .size = request->size, .offset = start};
+    uint32_t closes = netpoll_ticket(placed.fd, FOR_READING).closes;
+    ssize_t r = direct_read(placed.fd, placed.buf, placed.size, start);
+    if (r == -EAGAIN)
+        r = block_on(do_read, &placed);
+    else if (r > 0 && r < size)
+        r = finish_short_read(placed, r);
+    /* After gmp_close(), the number may be another file's. */
+    if (moves && r != size && netpoll_ticket(placed.fd, FOR_READING).closes == closes)
+        lseek(request->fd, (r > 0 ? r : 0) - size, SEEK_CUR);
+    return r;
+}
+
 /* What was opened by name may be a pipe, and after a plain close() the number may be a socket's. A blocking
  * call on those could wait for ever, so make sure first. */
 FAST_PATH enum fd_hint checked_hint(const struct request *request, enum direction direction)
@@ -199,9 +224,10 @@ FAST_PATH ssize_t attempt(struct request *request, enum direction direction)
         if (r != -ENOTSOCK)
             return r;
     }
+    if (hint == FD_UNCACHED_FILE || hint == FD_WRITABLE_UNCACHED_FILE)
+        return direction == FOR_READING ? read_uncached(request) : block_on(blocking, request);
     /* Only a file has positions, and few file systems can write without blocking. */
-    if (hint == FD_UNCACHED_FILE || hint == FD_WRITABLE_UNCACHED_FILE ||
-        (direction == FOR_WRITING && (hint == FD_WRITABLE_FILE || request->offset >= 0)))
+    if (direction == FOR_WRITING && (hint == FD_WRITABLE_FILE || request->offset >= 0))
         return block_on(blocking, request);
 
     ssize_t r = without_waiting(request, direction);

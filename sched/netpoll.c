@@ -1,17 +1,18 @@
 #include "sched/netpoll.h"
 
 #include "base/cleanup.h"
+#include "sched/direct.h"
 #include "sched/waitq.h"
 
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 /* Descriptors beyond the table share entries, and so wake each other needlessly. */
-enum { TABLE_SIZE = 1 << 22, EVENT_BATCH = 128, TIMER_EVENT = -1 };
+enum { TABLE_SIZE = 1 << 22, EVENT_BATCH = 128, TIMER_EVENT = -1, DISK_EVENT = -2 };
 
 static struct fd_state *table;
 static int epoll_fd = -1, timer_fd = -1;
-static CACHE_ALIGNED _Atomic int waiter_count;
+static CACHE_ALIGNED _Atomic int waiter_count, disk_waiter_count;
 static _Atomic bool polled_lately;
 
 enum { MAX_GUESSES = 4096, GUESS_LAPSED = 1 };
@@ -45,8 +46,17 @@ int netpoll_init(void)
     return 0;
 }
 
+int netpoll_watch_disk(int event_fd)
+{
+    /* Each signal is an edge, so it is never read. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = DISK_EVENT};
+
+    return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, event_fd, &event) < 0 ? -errno : 0;
+}
+
 void netpoll_destroy(void)
 {
+    direct_destroy();
     cleanup_close(&epoll_fd);
     cleanup_close(&timer_fd);
     epoll_fd = timer_fd = -1;
@@ -68,14 +78,21 @@ struct fd_ticket netpoll_ticket(int fd, enum direction direction)
                               .edges = load_acquire(&state->edges[direction])};
 }
 
+int netpoll_await(const _Atomic uint32_t *word, uint32_t expected, unsigned how, int64_t deadline)
+{
+    _Atomic int *count = how == WAIT_DISK ? &disk_waiter_count : &waiter_count;
+
+    atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
+    int r = waitq_wait(word, expected, how | WAIT_EXTERNAL, deadline);
+    atomic_fetch_sub_explicit(count, 1, memory_order_relaxed);
+    return r;
+}
+
 FAST_PATH int await_edge(struct fd_ticket *ticket, int64_t deadline)
 {
     struct fd_state *state = netpoll_state(ticket->fd);
-
-    atomic_fetch_add_explicit(&waiter_count, 1, memory_order_relaxed);
-    int r = waitq_wait(&state->edges[ticket->direction], ticket->edges,
-                       WAIT_IO | WAIT_CANCELLABLE | WAIT_EXTERNAL, deadline);
-    atomic_fetch_sub_explicit(&waiter_count, 1, memory_order_relaxed);
+    int r =
+        netpoll_await(&state->edges[ticket->direction], ticket->edges, WAIT_IO | WAIT_CANCELLABLE, deadline);
 
     ticket->edges = load_acquire(&state->edges[ticket->direction]);
     if (load_acquire(&state->closes) != ticket->closes)
@@ -176,7 +193,9 @@ static void poll_events(int timeout, struct woken *woken)
         count = epoll_wait(epoll_fd, events, EVENT_BATCH, timeout);
         timeout = 0;
         for (int i = 0; i < count; i++) {
-            if (events[i].data.fd == TIMER_EVENT)
+            if (events[i].data.fd == DISK_EVENT)
+                direct_collect(woken);
+            if (events[i].data.fd < 0)
                 continue;
             if (events[i].events & (EPOLLIN | EPOLLRDHUP | EPOLLHUP | EPOLLERR))
                 announce_edge(netpoll_state(events[i].data.fd), FOR_READING, &woken->gs);
@@ -191,7 +210,7 @@ void netpoll_check(struct woken *woken)
 {
     size_t before = woken->gs.length;
 
-    if (netpoll_waiter_count() > 0 && !load_relaxed(&sched.poller))
+    if (netpoll_waiter_count() + load_relaxed(&disk_waiter_count) > 0 && !load_relaxed(&sched.poller))
         poll_events(0, woken);
     check_guesses(woken->gs.length == before, woken);
 }

@@ -44,6 +44,10 @@ int netpoll_wait(struct fd_ticket *ticket, int64_t deadline);
  * call. Returns 1 if the next few polls, or one that finds nothing, bring no news, so that it should try
  * after all. */
 int netpoll_wait_on_guess(struct fd_ticket *ticket, int64_t deadline);
+/* waitq_wait(), for a word that a poll will change. */
+int netpoll_await(const _Atomic uint32_t *word, uint32_t expected, unsigned how, int64_t deadline);
+/* Has polls call direct_collect() when the eventfd is signalled. */
+int netpoll_watch_disk(int event_fd);
 /* Fails the waits on a descriptor that is being closed. */
 void netpoll_forget(int fd);
 int netpoll_waiter_count(void);

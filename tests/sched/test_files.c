@@ -146,6 +146,73 @@ static void test_partly_cached_file_is_read_without_a_short_count(void)
     CHECK_EQ(gmp_pread(fd, seen, LARGE, 7), LARGE - 7);
 }
 
+enum { BLOCK = 4096, BLOCKS = 600, TAIL = 100 };
+static int direct_fd;
+static atomic_int times_read[BLOCKS + 1];
+
+/* Each block begins with its number. The last is short, and some are not yet on the disk. */
+static void open_numbered_blocks(void)
+{
+    int fd = gmp_open("blocks", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+
+    for (long i = 0; i <= BLOCKS; i++) {
+        CHECK_OK(gmp_write_all(fd, (long[BLOCK / sizeof(long)]){i}, i < BLOCKS ? BLOCK : TAIL));
+        if (i == BLOCKS - 50)
+            CHECK_OK(gmp_fsync(fd));
+    }
+    CHECK_OK(gmp_close(fd));
+    direct_fd = gmp_open("blocks", O_RDONLY | O_DIRECT, 0);
+    if (direct_fd == -EINVAL)
+        scenario_skip("this file system has no O_DIRECT");
+}
+
+static void read_own_block(long i)
+{
+    long *block = aligned_alloc(BLOCK, BLOCK);
+
+    CHECK_EQ(gmp_pread(direct_fd, block, BLOCK, i * BLOCK), i < BLOCKS ? BLOCK : TAIL);
+    CHECK_EQ(*block, i);
+    free(block);
+}
+
+static void test_direct_reads_act_as_in_posix(void)
+{
+    long *blocks = aligned_alloc(BLOCK, (size_t)BLOCKS * BLOCK);
+
+    open_numbered_blocks();
+    fan_out(BLOCKS + 1, read_own_block);
+    join();
+    CHECK_EQ(gmp_read(direct_fd, blocks, (size_t)2 * BLOCK), 2 * BLOCK);
+    CHECK_EQ(gmp_read(direct_fd, NULL, BLOCK), -EFAULT);
+    CHECK_EQ(gmp_read(direct_fd, blocks, 0), 0);
+    CHECK_EQ(lseek(direct_fd, 0, SEEK_CUR), 2 * BLOCK);
+    CHECK_EQ(gmp_read(direct_fd, blocks, (size_t)BLOCKS * BLOCK), (BLOCKS - 2) * BLOCK + TAIL);
+    CHECK_EQ(blocks[(size_t)(BLOCKS - 2) * BLOCK / sizeof(long)], BLOCKS);
+    CHECK_EQ(lseek(direct_fd, 0, SEEK_CUR), BLOCKS * BLOCK + TAIL);
+    CHECK_EQ(totals().blocking_active, 0);
+    free(blocks);
+}
+
+static void read_next_blocks(long i)
+{
+    long *block = aligned_alloc(BLOCK, BLOCK);
+
+    for (i = 0; i < BLOCKS / 20; i++) {
+        CHECK_EQ(gmp_read(direct_fd, block, BLOCK), BLOCK);
+        times_read[*block]++;
+    }
+    free(block);
+}
+
+static void test_direct_readers_of_one_descriptor_get_each_block_once(void)
+{
+    open_numbered_blocks();
+    fan_out(20, read_next_blocks);
+    join();
+    for (int i = 0; i < BLOCKS; i++)
+        CHECK_EQ(times_read[i], 1);
+}
+
 static void open_relative(void *arg)
 {
     (void)arg;
@@ -243,6 +310,8 @@ int main(int argc, char **argv)
         FILE_SCENARIO(test_file_calls_act_as_in_posix),
         FILE_SCENARIO(test_file_errors_are_negative_errnos),
         FILE_SCENARIO(test_partly_cached_file_is_read_without_a_short_count),
+        FILE_SCENARIO(test_direct_reads_act_as_in_posix),
+        FILE_SCENARIO(test_direct_readers_of_one_descriptor_get_each_block_once),
         FILE_SCENARIO(test_relative_paths_start_at_the_groups_directory),
         SCENARIO(test_plain_pipe_carries_more_than_it_holds),
         FILE_SCENARIO(test_opening_a_fifo_stops_no_other_goroutine),
