@@ -108,16 +108,16 @@ struct result run_actors(int64_t n);
 struct result run_journal(int64_t n);
 struct result run_dial(int64_t n);
 
-/* untuned_locks.c */
+/* locks.c */
 struct result run_dbpool(int64_t n);
 struct result run_bank(int64_t n);
 struct result run_build(int64_t n);
 struct result run_raft(int64_t n);
 
-/* untuned_streams.c */
+/* streams.c */
 struct result run_ordered(int64_t n);
 struct result run_sessions(int64_t n);
 
-/* untuned_io.c */
+/* transports.c */
 struct result run_mux(int64_t n);
 struct result run_export(int64_t n);

@@ -1,4 +1,4 @@
-/* untuned_locks.c: the untuned workloads whose goroutines share state. Tune nothing on these. */
+/* locks.c: small programs whose goroutines share state. */
 #include "twin.h"
 
 #include <errno.h>

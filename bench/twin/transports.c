@@ -1,4 +1,4 @@
-/* untuned_io.c: the untuned workloads on sockets, pipes and files. Tune nothing on these. */
+/* transports.c: small programs on sockets, pipes and files. */
 #include "twin.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* untuned_streams.c: the untuned workloads that serve streams of requests. Tune nothing on these. */
+/* streams.c: small programs that serve streams of requests. */
 #include "twin.h"
 
 #include <errno.h>

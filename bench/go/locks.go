@@ -1,6 +1,6 @@
 //go:build linux
 
-// Untuned workloads whose goroutines share state. Tune nothing on these.
+// Small programs whose goroutines share state.
 
 package main
 

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Untuned workloads that serve streams of requests. Tune nothing on these.
+// Small programs that serve streams of requests.
 
 package main
 

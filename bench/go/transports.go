@@ -1,6 +1,6 @@
 //go:build linux
 
-// Untuned workloads on sockets, pipes and files. Tune nothing on these.
+// Small programs on sockets, pipes and files.
 
 package main
 
