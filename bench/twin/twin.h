@@ -121,3 +121,15 @@ struct result run_sessions(int64_t n);
 /* transports.c */
 struct result run_mux(int64_t n);
 struct result run_export(int64_t n);
+
+/* untuned_channels.c */
+struct result run_compact(int64_t n);
+struct result run_watch(int64_t n);
+
+/* untuned_timers.c */
+struct result run_autosave(int64_t n);
+struct result run_elastic(int64_t n);
+
+/* untuned_network.c */
+struct result run_proxy(int64_t n);
+struct result run_resolver(int64_t n);
