@@ -171,28 +171,15 @@ static ssize_t finish_short_read(struct request request, ssize_t done)
     return done;
 }
 
-/* A read at the current position reserves its range first, so that readers of one descriptor do not overlap.
- */
+/* Only a plain read() moves a shared position in the same step as it reads, so that one keeps a thread. */
 static ssize_t read_uncached(struct request *request)
 {
-    bool moves = request->offset < 0;
-    off_t size = (off_t)request->size;
-    off_t start = !moves ? request->offset : size > 0 ? lseek(request->fd, size, SEEK_CUR) - size : -1;
+    ssize_t r = request->offset < 0 ? -EAGAIN
+                                    : direct_read(request->fd, request->buf, request->size, request->offset);
 
-    if (start < 0)
-        return block_on(do_read, request);
-
-    struct request placed = {.fd = request->fd, .buf = request->buf, .size = request->size, .offset = start};
-    uint32_t closes = netpoll_ticket(placed.fd, FOR_READING).closes;
-    ssize_t r = direct_read(placed.fd, placed.buf, placed.size, start);
     if (r == -EAGAIN)
-        r = block_on(do_read, &placed);
-    else if (r > 0 && r < size)
-        r = finish_short_read(placed, r);
-    /* After gmp_close(), the number may be another file's. */
-    if (moves && r != size && netpoll_ticket(placed.fd, FOR_READING).closes == closes)
-        lseek(request->fd, (r > 0 ? r : 0) - size, SEEK_CUR);
-    return r;
+        return block_on(do_read, request);
+    return r > 0 && (size_t)r < request->size ? finish_short_read(*request, r) : r;
 }
 
 /* What was opened by name may be a pipe, and after a plain close() the number may be a socket's. A blocking

@@ -60,7 +60,8 @@ static int64_t read_whole(void *context, int64_t i)
     ssize_t length;
 
     do {
-        length = MUST(gmp_read(fd, buffer->bytes, BUFFER_SIZE));
+        length = MUST(listing->open_flags & O_DIRECT ? gmp_pread(fd, buffer->bytes, BUFFER_SIZE, total)
+                                                     : gmp_read(fd, buffer->bytes, BUFFER_SIZE));
         total += length;
     } while (length == BUFFER_SIZE);
     put_buffer(buffer);

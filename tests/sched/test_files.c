@@ -183,8 +183,9 @@ static void test_direct_reads_act_as_in_posix(void)
     fan_out(BLOCKS + 1, read_own_block);
     join();
     CHECK_EQ(gmp_read(direct_fd, blocks, (size_t)2 * BLOCK), 2 * BLOCK);
-    CHECK_EQ(gmp_read(direct_fd, NULL, BLOCK), -EFAULT);
-    CHECK_EQ(gmp_read(direct_fd, blocks, 0), 0);
+    CHECK_EQ(gmp_pread(direct_fd, NULL, BLOCK, 0), -EFAULT);
+    CHECK_EQ(gmp_pread(direct_fd, blocks, 0, 0), 0);
+    CHECK_EQ(gmp_pread(direct_fd, blocks, (size_t)BLOCKS * BLOCK, BLOCK), (BLOCKS - 1) * BLOCK + TAIL);
     CHECK_EQ(lseek(direct_fd, 0, SEEK_CUR), 2 * BLOCK);
     CHECK_EQ(gmp_read(direct_fd, blocks, (size_t)BLOCKS * BLOCK), (BLOCKS - 2) * BLOCK + TAIL);
     CHECK_EQ(blocks[(size_t)(BLOCKS - 2) * BLOCK / sizeof(long)], BLOCKS);
@@ -193,24 +194,32 @@ static void test_direct_reads_act_as_in_posix(void)
     free(blocks);
 }
 
-static void read_next_blocks(long i)
+static void read_next_blocks(void *unused)
 {
     long *block = aligned_alloc(BLOCK, BLOCK);
 
-    for (i = 0; i < BLOCKS / 20; i++) {
-        CHECK_EQ(gmp_read(direct_fd, block, BLOCK), BLOCK);
+    (void)unused;
+    while (inside < BLOCKS - 50 && gmp_read(direct_fd, block, BLOCK) == BLOCK) {
         times_read[*block]++;
+        if (++inside % 40 == 0)
+            gmp_group_cancel(gmp_group_self());
     }
     free(block);
 }
 
-static void test_direct_readers_of_one_descriptor_get_each_block_once(void)
+static void start_twenty_readers(void *unused)
+{
+    for (int i = 0; i < 20; i++)
+        CHECK_OK(gmp_go(read_next_blocks, unused));
+}
+
+static void test_direct_readers_of_one_descriptor_get_each_block_once_though_cancelled(void)
 {
     open_numbered_blocks();
-    fan_out(20, read_next_blocks);
-    join();
+    while (inside < BLOCKS - 50)
+        finish_group(start_group(NULL, start_twenty_readers, NULL));
     for (int i = 0; i < BLOCKS; i++)
-        CHECK_EQ(times_read[i], 1);
+        CHECK_EQ(times_read[i], i < inside);
 }
 
 static void open_relative(void *arg)
@@ -311,7 +320,8 @@ int main(int argc, char **argv)
         FILE_SCENARIO(test_file_errors_are_negative_errnos),
         FILE_SCENARIO(test_partly_cached_file_is_read_without_a_short_count),
         FILE_SCENARIO(test_direct_reads_act_as_in_posix),
-        FILE_SCENARIO(test_direct_readers_of_one_descriptor_get_each_block_once),
+        SCENARIO(test_direct_readers_of_one_descriptor_get_each_block_once_though_cancelled,
+                 .set_up = make_directory, .before = enter_directory, .options.max_blocking = 4),
         FILE_SCENARIO(test_relative_paths_start_at_the_groups_directory),
         SCENARIO(test_plain_pipe_carries_more_than_it_holds),
         FILE_SCENARIO(test_opening_a_fifo_stops_no_other_goroutine),
