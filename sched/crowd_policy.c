@@ -36,6 +36,7 @@ void crowd_update(struct crowd *crowd, const struct crowd_sample *sample)
 {
     double rate = (double)sample->calls / (double)sample->elapsed;
     bool on_trial = crowd->on_trial;
+    bool tried_fewer = on_trial && !crowd->trying_more; /* which may itself be why the chatter ended */
 
     crowd->on_trial = false;
     crowd->looks = on_trial || !sample->chatter ? 0 : crowd->looks + 1;
@@ -44,7 +45,7 @@ void crowd_update(struct crowd *crowd, const struct crowd_sample *sample)
     if (!sample->chatter) {
         /* A limit that other work cut short has delayed that work, so the next needs a longer spell of
          * chatter. */
-        if (crowd->limit)
+        if (crowd->limit && !tried_fewer)
             *crowd = (struct crowd){.losses = 1};
     } else if (!on_trial) {
         crowd->rate = crowd->looks == 1 ? rate : (crowd->rate + rate) / 2;

@@ -104,6 +104,22 @@ static void test_trials_grow_rare_for_work_that_is_chatter_only_on_several_ps(vo
     assert_in_range(trials, 1, LOOKS / 200);
 }
 
+static void test_limit_outlasts_a_trial_of_fewer_ps_that_is_no_chatter(void **state)
+{
+    struct crowd crowd = {0};
+    int with_two = 0;
+
+    (void)state;
+    for (int i = 0; i < LOOKS; i++) {
+        with_two += crowd.limit == 2;
+        if (crowd.limit == 1)
+            compute(&crowd);
+        else
+            look(&crowd, 4, 2);
+    }
+    assert_in_range(with_two, LOOKS * 98 / 100, LOOKS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -112,6 +128,7 @@ int main(void)
         cmocka_unit_test(test_other_work_lifts_the_limit_at_once),
         cmocka_unit_test(test_short_spells_of_chatter_rarely_delay_other_work),
         cmocka_unit_test(test_trials_grow_rare_for_work_that_is_chatter_only_on_several_ps),
+        cmocka_unit_test(test_limit_outlasts_a_trial_of_fewer_ps_that_is_no_chatter),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
