@@ -325,6 +325,15 @@ static int take(struct claim *claim, struct claim_lane *lane)
     return 0;
 }
 
+/* A job that goes first by its priority alone takes nobody's turn. */
+static bool first_has_rival(const struct claim *claim)
+{
+    for (size_t i = 1; i < MIN(claim->heap_count, 3); i++)
+        if (claim->heap[i]->rank.priority == claim->heap[0]->rank.priority)
+            return true;
+    return false;
+}
+
 static void end_turn(struct claim *claim, struct claim_queue *queue)
 {
     queue->place = rota_move_back(&claim->round->rota, queue->place, queue->in_turn, weight_of(queue));
@@ -362,7 +371,7 @@ static int take_while_room(struct claim *claim)
         claim->room.ahead[lane->kind] -= admission != ADMITTED;
         lane->queue->claimed_ahead += admission != ADMITTED;
         TRY(take(claim, lane));
-        lane->queue->in_turn++;
+        lane->queue->in_turn += first_has_rival(claim);
         if (admission == ADMITTED || lane->queue->claimed_ahead % claim->turn == 0)
             end_turn(claim, lane->queue);
     }

@@ -102,6 +102,13 @@ static void test_queues_take_turns_by_weight_at_one_slot(void **state)
 
     int64_t keen = rig_submit_many((struct job_spec){.queue = "keen", .at_most_once = true}, 100);
     assert_in_range(count_turns(keen, 41), 29, 31);
+
+    int turns = 0;
+    for (int i = 0; i < 40; i++) {
+        rig_submit((struct job_spec){.queue = "urgent", .priority = 5, .at_most_once = true});
+        turns += count_turns(keen, 2);
+    }
+    assert_in_range(turns, 29, 31);
 }
 
 static void test_new_queue_does_not_wait_for_the_backlogs_of_those_that_fill_the_slots(void **state)
