@@ -13,6 +13,7 @@
 #include "sched/wait.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -122,13 +123,6 @@ static bool is_ready(int fd, enum direction direction)
     return poll(&request, 1, 0) > 0;
 }
 
-static bool is_regular_file(int fd)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 static ssize_t without_waiting(const struct request *request, enum direction direction)
 {
     struct iovec vector = {.iov_base = request->buf, .iov_len = request->size};
@@ -197,10 +191,29 @@ FAST_PATH enum fd_hint checked_hint(const struct request *request, enum directio
     return FD_UNKNOWN;
 }
 
+/* Where the kernel does not say what would block: terminals, some file systems, and pipes before Linux 6.4.
+ */
+static ssize_t attempt_if_ready(struct request request, enum direction direction)
+{
+    struct stat status;
+
+    if (!is_ready(request.fd, direction))
+        return -EAGAIN;
+    if (direction == FOR_READING)
+        return block_on(do_read, &request);
+    if (fstat(request.fd, &status) < 0)
+        return -errno;
+    if (S_ISREG(status.st_mode))
+        fd_set_hint(request.fd, FD_WRITABLE_FILE);
+    /* A ready pipe is sure to take only this much. A write of more could outlast its deadline. */
+    if (S_ISFIFO(status.st_mode) && request.size > PIPE_BUF && !(fcntl(request.fd, F_GETFL) & O_NONBLOCK))
+        request.size = PIPE_BUF;
+    return block_on(do_write, &request);
+}
+
 /* -EAGAIN if the descriptor is not ready, or is a file that has to block. */
 FAST_PATH ssize_t attempt(struct request *request, enum direction direction)
 {
-    void (*blocking)(void *) = direction == FOR_READING ? do_read : do_write;
     enum fd_hint hint = checked_hint(request, direction);
 
     if (request->offset < 0 && (hint == FD_SOCKET || hint == FD_UNKNOWN)) {
@@ -212,20 +225,17 @@ FAST_PATH ssize_t attempt(struct request *request, enum direction direction)
             return r;
     }
     if (hint == FD_UNCACHED_FILE || hint == FD_WRITABLE_UNCACHED_FILE)
-        return direction == FOR_READING ? read_uncached(request) : block_on(blocking, request);
+        return direction == FOR_READING ? read_uncached(request) : block_on(do_write, request);
     /* Only a file has positions, and few file systems can write without blocking. */
     if (direction == FOR_WRITING && (hint == FD_WRITABLE_FILE || request->offset >= 0))
-        return block_on(blocking, request);
+        return block_on(do_write, request);
 
     ssize_t r = without_waiting(request, direction);
     if (r > 0 && (size_t)r < request->size && direction == FOR_READING)
         return finish_short_read(*request, r);
     if (r != -EOPNOTSUPP && r != -EINVAL && r != -ENOSYS)
         return r;
-    if (direction == FOR_WRITING && is_regular_file(request->fd))
-        fd_set_hint(request->fd, FD_WRITABLE_FILE);
-    /* The kernel does not say what would block here, as with terminals and some file systems. */
-    return is_ready(request->fd, direction) ? block_on(blocking, request) : -EAGAIN;
+    return attempt_if_ready(*request, direction);
 }
 
 /* Right after a request, a read finds nothing, and so wastes two system calls. If it did last time, and no
