@@ -1,24 +1,14 @@
 /* rest.c: giving memory back to the system once a burst of work is over. */
 #include "daemon/jobs/state.h"
 
+#include "base/heap.h"
+
 #include <malloc.h>
-#include <stdlib.h>
 
 #define QUIET_SECONDS 1.0
 
 /* While there is work, buffers of up to these sizes are reused rather than mapped again. */
 enum { LARGEST_FROM_HEAP = 8 << 20, HEAP_SLACK = 16 << 20 };
-
-/* malloc_trim() leaves the top of a thread's own heap, which shrinks only when a large block is freed. */
-static void trim_own_heap(void)
-{
-    enum { LARGE_BLOCK = 64 << 10 };
-    void *volatile block = malloc(LARGE_BLOCK);
-
-    mallopt(M_TRIM_THRESHOLD, 0);
-    free(block);
-    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
-}
 
 static int perform_rest(struct ledger *ledger, struct jobs_call *call)
 {
@@ -26,7 +16,7 @@ static int perform_rest(struct ledger *ledger, struct jobs_call *call)
     if (ledger->store->ops->release_memory)
         ledger->store->ops->release_memory(ledger->store);
     malloc_trim(0);
-    trim_own_heap();
+    heap_trim_own_arena(HEAP_SLACK);
     return 0;
 }
 

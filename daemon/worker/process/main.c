@@ -1,6 +1,7 @@
 /* gmpd-worker: runs the supervisor's plugin jobs as goroutines. It holds nothing that cannot be lost. */
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/heap.h"
 #include "daemon/worker/birth.h"
 #include "daemon/worker/process/crash.h"
 #include "daemon/worker/process/job.h"
@@ -9,7 +10,6 @@
 
 #include <malloc.h>
 #include <poll.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -87,18 +87,10 @@ static int64_t supervisor_cpu_time(void)
     return clock_read_ns(supervisor_clock);
 }
 
-/* An arena outlives its thread, and only freeing a large block of it trims its top. */
+/* An arena outlives its thread. */
 static void trim_own_arena(void)
 {
-    enum { LARGE_BLOCK = 64 << 10 };
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    void *volatile block = malloc(LARGE_BLOCK);
-
-    pthread_mutex_lock(&turn);
-    mallopt(M_TRIM_THRESHOLD, 0);
-    free(block);
-    mallopt(M_TRIM_THRESHOLD, ARENA_SLACK);
-    pthread_mutex_unlock(&turn);
+    heap_trim_own_arena(ARENA_SLACK);
 }
 
 static void first_goroutine(void *arg)
